@@ -2,29 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from mgemu_cobaya.cosmology import Cosmology, Domain
 from mgemu_cobaya.halos.tables import HaloTables
 from mgemu_cobaya.inference.along_gravity import AlongGravity
-from mgemu_cobaya.inference.coupling import Linearised, Summary
+from mgemu_cobaya.inference.correlation import Part
+from mgemu_cobaya.inference.coupling import Linearised
 from mgemu_cobaya.inference.gaussian import Gaussian
 from mgemu_cobaya.inference.likelihood import Errors, Parameters, Result
 from mgemu_cobaya.inference.sample_model import SampleModel
+from mgemu_cobaya.inference.summary import Summariser, Summary
 from mgemu_cobaya.numerics.arrays import Array
 
 _CACHED_BYTES = 2**25
-
-
-class Shared(NamedTuple):
-    """The shared modes, of shape (modes, values) and whitened, and their products with each other."""
-
-    modes: Array
-    information: Array
-
-    def towards(self, other: "Shared", share: float) -> "Shared":
-        modes = self.modes + share * (other.modes - self.modes)
-        return Shared(modes, modes.dot(modes.T))
 
 
 class SampleComparison:
@@ -40,29 +30,29 @@ class SampleComparison:
     Attributes
     ----------
     is_coupled
-        Whether another likelihood of the run shares its errors.
+        Whether another likelihood of the run shares its errors, or is correlated with its data.
     """
 
     def __init__(self, model: SampleModel, of_data: Gaussian, errors: Errors | None, domain: Domain) -> None:
         self._model, self._own, self._errors = model, of_data, errors
         self.is_coupled = errors is not None and errors.is_coupled
+        self._place = errors.place if errors else None
         if errors is not None:
             self._own = of_data.with_errors(errors.private)
             self._penalty_in_gr = self._own.with_errors(errors.shared({})).penalty
             size = max(2, _CACHED_BYTES // of_data.whitening.nbytes)
             self._alone = AlongGravity(self._compute_alone, Gaussian.towards, domain, size)
-            self._shared = AlongGravity(self._compute_shared, Shared.towards, domain)
+            self._summarise = Summariser(self._own, errors.shared, domain)
 
     def gaussian(self, cosmology: Cosmology) -> Gaussian:
         """The sample alone, with all its errors at this strength of gravity."""
         return self._own if self._errors is None else self._alone(cosmology)
 
-    def summary(self, cosmology: Cosmology, prediction: Array) -> Summary:
-        """For `Coupling`."""
-        own, (modes, information) = self._own, self._shared(cosmology)
-        residual = own.whitening.dot(own.data - prediction)
-        heavy_tails = None if own.tails is None else own
-        return Summary(-0.5 * float(residual.dot(residual)), modes.dot(residual), information, heavy_tails)
+    def summary(self, cosmology: Cosmology, prediction: Array) -> Summary | Part:
+        """For `ModelError.coupling`."""
+        if self._place:
+            return Part(self._place, cosmology, prediction)
+        return self._summarise(cosmology, prediction)
 
     def compare(self, cosmology: Cosmology, prediction: Array) -> Result:
         summary = self.summary(cosmology, prediction) if self.is_coupled else None
@@ -73,7 +63,7 @@ class SampleComparison:
 
     def linearised(self, halos: Sequence[HaloTables], parameters: Parameters) -> Linearised:
         if self.is_coupled:
-            return Linearised(self._own, self._shared(halos[0].cosmology).modes)
+            return Linearised(self._own, self._summarise.shared(halos[0].cosmology).modes, self._place)
         return Linearised(self.gaussian(halos[0].cosmology))
 
     def _compute_alone(self, strength: Parameters) -> Gaussian:
@@ -81,8 +71,3 @@ class SampleComparison:
         assert self._errors is not None
         gaussian = self._own.with_errors(self._errors.shared(strength))
         return replace(gaussian, penalty=gaussian.penalty - self._penalty_in_gr)
-
-    def _compute_shared(self, strength: Parameters) -> Shared:
-        assert self._errors is not None
-        modes = self._errors.shared(strength) @ self._own.whitening.T
-        return Shared(modes, modes @ modes.T)

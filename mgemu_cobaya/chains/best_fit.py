@@ -10,10 +10,12 @@ from scipy.optimize import minimize
 from mgemu_cobaya.analysis.sample import SampleLikelihood
 from mgemu_cobaya.clusters.data import ClusterData
 from mgemu_cobaya.connectors.cobaya.likelihood import HaloLikelihood, halo_likelihoods
-from mgemu_cobaya.inference.coupling import chi2_gain, joint_residuals
+from mgemu_cobaya.inference.correlation import Part, merged
+from mgemu_cobaya.inference.coupling import Linearised, chi2_gain, joint_residuals
 from mgemu_cobaya.inference.estimates import NoisyTerm, tail_probability
 from mgemu_cobaya.inference.gaussian import Gaussian
 from mgemu_cobaya.inference.measurement import Measurement
+from mgemu_cobaya.inference.summary import Summary
 from mgemu_cobaya.numerics.arrays import Array
 
 
@@ -39,6 +41,10 @@ class Fit:
 
     Attributes
     ----------
+    prediction
+        With the marginalised errors of the model and unknowns of the galaxies at zero.
+    adjustment
+        What those add to it at their best values, given these data.
     data_errors, model_errors
         The error of each value from the data's covariance, and from the model and the galaxies' unknowns.
     goodness
@@ -50,6 +56,7 @@ class Fit:
     name: str
     data: Measurement | ClusterData
     prediction: Array
+    adjustment: Array
     data_errors: Array
     model_errors: Array
     goodness: list[Goodness]
@@ -101,20 +108,37 @@ def assess(model: Model, best: Array, draws: Array) -> list[Fit]:
 
 def _whole_run(ours: list[HaloLikelihood], fits: list[Fit], signals: list[Array]) -> Goodness | None:
     """Each likelihood alone takes the amplitudes that suit it best, and together they must agree on them."""
-    summaries = [summary for like in ours if (summary := like.current_result.summary)]
-    if not summaries:
+    summaries, wholes = [like.current_result.summary for like in ours], [fit.goodness[-1] for fit in fits]
+    if not any(summaries):
         return None
-    wholes = [fit.goodness[-1] for fit in fits]
+    groups = merged(one for one in summaries if isinstance(one, Part))
+    others = [one for one in summaries if isinstance(one, Summary)]
     chi2 = (
-        sum(whole.chi2 for whole in wholes)
-        + sum(chi2_gain([one]) for one in summaries)
-        - chi2_gain(summaries)
+        sum(whole.chi2 for whole, one in zip(wholes, summaries, strict=True) if not isinstance(one, Part))
+        + sum(chi2_gain([one]) for one in others)
+        - 2 * sum(group.constant for group in groups)
+        - chi2_gain(others + groups)
     )
     parts = [like.comparison.linearised(*like.current_inputs) for like in ours]
     absorbed = joint_residuals(parts, [one[1:] - one[0] for one in signals]).var(axis=0, ddof=1).sum()
     dof = max(sum(part.own.n_independent for part in parts) - absorbed, 0)
-    noisy = tuple(term for whole in wholes for term in whole.noisy)
-    return Goodness("whole run", sum(whole.size for whole in wholes), chi2, dof, noisy)
+    return Goodness("whole run", sum(whole.size for whole in wholes), chi2, dof, _noisy_terms(parts, wholes))
+
+
+def _noisy_terms(parts: list[Linearised], wholes: list[Goodness]) -> tuple[NoisyTerm, ...]:
+    """Correlated samples share their estimates, each of which has the part that its size gives it."""
+    terms = [
+        term for part, whole in zip(parts, wholes, strict=True) if not part.place for term in whole.noisy
+    ]
+    for group in dict.fromkeys(part.place.group for part in parts if part.place):
+        own = [
+            one for part, one in zip(parts, wholes, strict=True) if part.place and part.place.group is group
+        ]
+        estimates = group.joint.estimates
+        if size := sum(block.rows.size for block, _ in estimates):
+            share = sum(term.dof for whole in own for term in whole.noisy) / size
+            terms += [NoisyTerm(share * one.rows.size, one.realisations, factor) for one, factor in estimates]
+    return tuple(term for term in terms if term.dof > 0)
 
 
 def goodness_of(label: str, whole: Gaussian, rows: slice, predictions: Array) -> Goodness:
@@ -148,11 +172,10 @@ def _galaxy_fit(name: str, like: Any, predictions: Array) -> Fit:
         prediction = prediction + whole.template * (weights @ (whole.data - prediction)) / (
             weights @ whole.template
         )
-    model_variance = sum(
-        (weight * np.square(modes).sum(axis=0) for weight, modes in whole.added), 0 * prediction
-    )
-    data_errors = np.sqrt(whole.base_covariance.diagonal())
-    return Fit(name, measurement, prediction, data_errors, np.sqrt(model_variance), goodness)
+    of_model = whole.covariance - whole.base_covariance
+    adjustment = of_model @ np.linalg.solve(whole.covariance, whole.data - prediction)
+    errors = np.sqrt([whole.base_covariance.diagonal(), of_model.diagonal()])
+    return Fit(name, measurement, prediction, adjustment, errors[0], errors[1], goodness)
 
 
 def _cluster_fit(name: str, like: Any, ln_counts: Array) -> Fit:
@@ -163,4 +186,5 @@ def _cluster_fit(name: str, like: Any, ln_counts: Array) -> Fit:
     dof = max(counts.size - whitened.var(axis=0, ddof=1).sum(), 0)
     goodness = Goodness("counts", counts.size, comparison.marginal(*inputs).chi2, dof)
     data_errors = np.sqrt(counts + of_slices.sum(axis=1))
-    return Fit(name, like.clusters.data, counts, data_errors, np.sqrt(of_model.sum(axis=1)), [goodness])
+    model_errors = np.sqrt(of_model.sum(axis=1))
+    return Fit(name, like.clusters.data, counts, 0 * counts, data_errors, model_errors, [goodness])

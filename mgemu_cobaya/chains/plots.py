@@ -67,7 +67,7 @@ def _draw_sample(row: SubFigure, fit: Fit, data: Measurement) -> None:
         if not probe.binned:
             x = np.zeros(1)
             top.set(ylabel=probe.value_label, xticks=[])
-            top.axhline((scale * fit.prediction[rows]).item(), color=_MODEL_COLOUR)
+            top.axhline((scale * (fit.prediction + fit.adjustment)[rows]).item(), color=_MODEL_COLOUR)
         else:
             x = probe.radii
             top.set(xscale="log", ylabel=probe.value_label, title=_verdict(goodness))
@@ -101,7 +101,7 @@ def _draw_clusters(row: SubFigure, fit: Fit, data: ClusterData) -> None:
 
 
 def _curves(fit: Fit, rows: slice | np.ndarray) -> Array:
-    return np.array([fit.prediction, fit.data_errors, fit.model_errors])[:, rows]
+    return np.array([fit.prediction, fit.adjustment, fit.data_errors, fit.model_errors])[:, rows]
 
 
 def _draw(
@@ -114,12 +114,15 @@ def _draw(
     label: str = "data",
 ) -> None:
     """The data's errors are bars and the model's a band, so that a wide band cannot pass for a good fit."""
-    model, errors, model_errors = curves
+    model, adjustment, errors, model_errors = curves
+    best = model + adjustment
     top.errorbar(x, values, errors, fmt="o", color=colour or "k", markersize=3, linewidth=1, label=label)
-    top.plot(x, model, color=colour or _MODEL_COLOUR, label=None if colour else "best fit")
+    top.plot(x, best, color=colour or _MODEL_COLOUR, label=None if colour else "best fit")
+    if adjustment.any():
+        top.plot(x, model, "--", color=_MODEL_COLOUR, linewidth=1, label="without marginalised terms")
     if not bottom.lines:
         bottom.axhline(0, color="0.5", linewidth=0.8)
-    residuals = (values - model) / errors
+    residuals = (values - best) / errors
     bottom.errorbar(x, residuals, 1, fmt="o", color=colour or "k", markersize=3, linewidth=1)
     if model_errors.any():
         band: dict = {"color": colour or _MODEL_COLOUR, "alpha": 0.15, "linewidth": 0}
@@ -127,7 +130,7 @@ def _draw(
         top.fill_between(
             wide, model - model_errors, model + model_errors, label=None if colour else "model error", **band
         )
-        bottom.fill_between(wide, -model_errors / errors, model_errors / errors, **band)
+        bottom.fill_between(wide, *(-adjustment + [-model_errors, model_errors]) / errors, **band)
     reach = max(3.0, 1.1 * (np.abs(residuals).max() + 1), bottom.get_ylim()[1] if colour else 0)
     bottom.set_ylim(-reach, reach)
 

@@ -8,10 +8,11 @@ from mgemu_cobaya.clusters.counts import CountModel, MassCalibration
 from mgemu_cobaya.cosmology import Cosmology, Domain
 from mgemu_cobaya.halos.tables import HaloTables
 from mgemu_cobaya.inference.along_gravity import AlongGravity
-from mgemu_cobaya.inference.coupling import Linearised, Summary
+from mgemu_cobaya.inference.coupling import Linearised
 from mgemu_cobaya.inference.gaussian import Gaussian
 from mgemu_cobaya.inference.likelihood import Errors, Parameters, Result
 from mgemu_cobaya.inference.poisson import Marginal, poisson_marginal
+from mgemu_cobaya.inference.summary import Summary
 from mgemu_cobaya.numerics.arrays import Array
 from mgemu_cobaya.numerics.recent import Recent
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -86,6 +87,7 @@ class MatterEmulator:
             growth_rate_gr=field.growth_rate,
             sigma8_modified=math.sqrt(variance8),
             resolved_linear_gr=field.resolved_power,
+            at=partial(self.predict, cosmology),
         )
 
     def cold(self, cosmology: Cosmology) -> Cosmology:

@@ -31,6 +31,8 @@ class MatterTables:
         sigma8 at this redshift, in this gravity.
     resolved_linear_gr
         Takes ln k to the linear power in GR, with the BAO that `K` is too coarse for.
+    at
+        Takes another redshift to the tables of the same universe there.
     """
 
     cosmology: Cosmology
@@ -45,6 +47,7 @@ class MatterTables:
     growth_rate_gr: float
     sigma8_modified: float
     resolved_linear_gr: Callable[[Array], Array]
+    at: Callable[[float], "MatterTables"]
 
     def linear_power(self, k: ArrayLike) -> Array:
         """The linear power spectrum of matter in this gravity.

@@ -9,25 +9,10 @@ from scipy.linalg import cho_solve
 from scipy.linalg.blas import dtrsv
 from scipy.linalg.lapack import dpotrf
 
+from mgemu_cobaya.inference.correlation import Part, Place, decorrelated, merged
 from mgemu_cobaya.inference.gaussian import Gaussian
+from mgemu_cobaya.inference.summary import Summary
 from mgemu_cobaya.numerics.arrays import Array
-
-
-class Summary(NamedTuple):
-    """One likelihood at one point, as a function of the amplitudes: ln L = constant + b x - x F x / 2.
-
-    Attributes
-    ----------
-    vector, information
-        b and F.
-    heavy_tails
-        The distribution that takes chi^2 to ln L, if that is not a normal one.
-    """
-
-    constant: float
-    vector: Array
-    information: Array
-    heavy_tails: Gaussian | None = None
 
 
 class Coupling:
@@ -43,8 +28,9 @@ class Coupling:
         self._offset = offset
         self._informations: list[Array] = []
 
-    def log_likelihood(self, summaries: Sequence[Summary]) -> float:
+    def log_likelihood(self, parts: Sequence[Summary | Part]) -> float:
         """With b and F summed, it is sum(constant) + b (1 + F)^-1 b / 2 - ln det(1 + F) / 2."""
+        summaries = merged(parts)
         constants, vectors, informations, heavy_tails = zip(*summaries, strict=True)
         # The F of a galaxy sample changes with the strength of gravity alone.
         if list(map(id, informations)) != list(map(id, self._informations)):
@@ -94,10 +80,13 @@ class Linearised(NamedTuple):
         With the errors that are its own.
     shared
         Shape (modes, values): the modes that it shares, whitened by `own`. None if it shares none.
+    place
+        Among the samples whose data are correlated with its own, if there are any.
     """
 
     own: Gaussian
     shared: Array | None = None
+    place: Place | None = None
 
 
 def joint_residuals(parts: Sequence[Linearised], differences: Sequence[Array]) -> Array:
@@ -106,10 +95,13 @@ def joint_residuals(parts: Sequence[Linearised], differences: Sequence[Array]) -
     They are the whitened residuals at the best amplitudes, and then those amplitudes. They are linear in the
     differences, and their squares sum to the joint chi^2.
     """
-    residuals = [one @ part.own.whitening.T for part, one in zip(parts, differences, strict=True)]
-    sharing = [
-        (one, part.shared) for one, part in zip(residuals, parts, strict=True) if part.shared is not None
-    ]
+    residuals = decorrelated(
+        [part.place for part in parts],
+        [one @ part.own.whitening.T for part, one in zip(parts, differences, strict=True)],
+    )
+    coupled = {i: part.shared for i, part in enumerate(parts) if part.shared is not None}
+    shared = decorrelated([parts[i].place for i in coupled], list(coupled.values()))
+    sharing = [(residuals[i], modes) for i, modes in zip(coupled, shared, strict=True)]
     if sharing:
         factor = _factor([modes @ modes.T for _, modes in sharing])
         best = cho_solve((factor, False), sum(modes @ one.T for one, modes in sharing)).T

@@ -1,13 +1,15 @@
 """What galaxy samples and cluster counts have in common, so that analyses and samplers treat them alike."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from mgemu_cobaya.cosmology import Domain, Gravity
 from mgemu_cobaya.emulators.halo_emulator import HaloEmulator
 from mgemu_cobaya.halos.tables import HaloTables
-from mgemu_cobaya.inference.coupling import Linearised, Summary
+from mgemu_cobaya.inference.correlation import Part, Place
+from mgemu_cobaya.inference.coupling import Linearised
 from mgemu_cobaya.inference.gaussian import Gaussian
+from mgemu_cobaya.inference.summary import Modes, Summary
 from mgemu_cobaya.numerics.arrays import Array
 from mgemu_cobaya.numerics.options import Number, checked
 
@@ -23,12 +25,12 @@ class Result(NamedTuple):
     log_likelihood
         Of its data alone.
     summary
-        What `Coupling` needs of it, if it shares the model's error with others.
+        What `Coupling` needs of it, if it shares the model's error or a covariance with others.
     """
 
     prediction: Array
     log_likelihood: float
-    summary: Summary | None = None
+    summary: Summary | Part | None = None
 
 
 class Errors(NamedTuple):
@@ -42,11 +44,14 @@ class Errors(NamedTuple):
         The other modes, for `{}`, which is GR, or for `{name: strength}`.
     is_coupled
         Whether the run has another likelihood with the shared modes.
+    place
+        Among the samples whose data are correlated with its own, if there are any.
     """
 
     private: Array
-    shared: Callable[[Parameters], Array]
+    shared: Modes
     is_coupled: bool
+    place: Place | None = None
 
 
 class Comparison(Protocol):

@@ -91,6 +91,7 @@ def _linear_field(cosmology: Cosmology, z: float) -> MatterTables:
         rate,
         sigma8 * growth,
         power,
+        partial(_linear_field, cosmology),
     )
 
 
