@@ -10,7 +10,7 @@ from scipy.linalg.lapack import dpotrf
 
 from mgemu_cobaya.inference.estimates import Estimate, independent_estimates
 from mgemu_cobaya.numerics.arrays import Array, check_fields, read_only
-from mgemu_cobaya.probes import PROBES
+from mgemu_cobaya.probes import MULTIPOLES, PROBES, expand_kinds
 from mgemu_cobaya.probes.predictor import rows_of
 from mgemu_cobaya.probes.probe import Probe, finite_array
 
@@ -119,11 +119,9 @@ class Measurement:
             The probes to keep, in the order wanted. All of them by default.
         scale_cuts
             (min, max) in comoving Mpc/h for any of those probes. A bin stays if it lies wholly inside.
+            In both, "multipoles" stands for all the orders; the cut of one order overrides it.
         """
-        kinds = self.kinds if kinds is None else [kinds] if isinstance(kinds, str) else kinds
-        cuts = scale_cuts or {}
-        if not isinstance(cuts, Mapping):
-            raise ValueError(f"scale_cuts must give [min, max] for each probe by name, not {cuts!r}")
+        kinds, cuts = self._named(kinds, scale_cuts)
         by_kind: dict[str, Probe] = {probe.kind: probe for probe in self.probes}
         if missing := [kind for kind in kinds if kind not in by_kind]:
             raise ValueError(f"the data hold no {missing[0]}, only {', '.join(self.kinds)}")
@@ -145,6 +143,23 @@ class Measurement:
         selected = replace(self, probes=tuple(probes), covariance=covariance, n_realisations=counts)
         selected._require_positive_definite()
         return selected
+
+    def to_fit(
+        self, kinds: Sequence[str] | None = None, scale_cuts: ScaleCuts | None = None
+    ) -> "Measurement":
+        """`select`, with their default cuts for the probes that have one and are not in `scale_cuts`."""
+        kinds, cuts = self._named(kinds, scale_cuts)
+        defaults = {one.kind: one.default_cut for one in self.probes if one.default_cut and one.kind in kinds}
+        return self.select(kinds, {**defaults, **cuts})
+
+    def _named(self, kinds: Sequence[str] | None, cuts: ScaleCuts | None) -> tuple[list[Kind], ScaleCuts]:
+        """With each multipole under its own name."""
+        kinds = self.kinds if kinds is None else [kinds] if isinstance(kinds, str) else kinds
+        kinds, cuts = expand_kinds(kinds, self.kinds), cuts or {}
+        if not isinstance(cuts, Mapping):
+            raise ValueError(f"scale_cuts must give [min, max] for each probe by name, not {cuts!r}")
+        names = sorted(cuts, key=lambda name: name != MULTIPOLES)
+        return kinds, {kind: cuts[name] for name in names for kind in expand_kinds([name], kinds)}
 
     def _label(self, index: int) -> str:
         return [probe.label(i) for probe in self.probes for i in range(probe.values.size)][index]

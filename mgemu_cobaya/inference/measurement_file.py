@@ -12,7 +12,7 @@ from mgemu_cobaya.numerics.arrays import Array
 from mgemu_cobaya.numerics.storage import Format, PathLike
 from mgemu_cobaya.probes import probe_class
 
-FORMAT = Format("mgemu measurement", 1)
+FORMAT = Format("mgemu measurement", 2)
 
 _DESCRIBED_OPTION = re.compile(
     r"; (occupation|log10_mass_range|satellite_concentration|satellite_profile): ([^;]+)"

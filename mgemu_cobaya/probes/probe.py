@@ -36,7 +36,7 @@ class Probe:
     Parameters
     ----------
     kind
-        `number_density`, `xi_gg`, `wp` or `delta_sigma`.
+        `number_density`, `xi_gg`, `wp`, `delta_sigma`, or one of the multipoles `xi_0`, `xi_2` and `xi_4`.
     values
         Shape (bins,). n_g is in (h/Mpc)^3, w_p in Mpc/h, and DeltaSigma in h Msun/pc^2, all comoving.
     lower, upper
@@ -46,6 +46,12 @@ class Probe:
         The line-of-sight limit of `wp`, in Mpc/h.
     z_source
         The effective source redshift of `delta_sigma`, to convert Sigma_crit from the reference cosmology.
+    rp_cut
+        A multipole was measured without the pairs that are closer than this across the line of sight, in
+        Mpc/h: its integral over mu stops where they begin.
+    mu_bins
+        If given, `rp_cut` removed whole cells, of this many from mu = 0 to 1, and the integral was divided by
+        the range of mu that was left. That is pycorr's rule.
     """
 
     kind: str
@@ -54,6 +60,8 @@ class Probe:
     upper: Array = field(default_factory=lambda: np.empty(0))
     pi_max: float | None = None
     z_source: float | None = None
+    rp_cut: float | None = None
+    mu_bins: float | None = None
 
     name: ClassVar[str]
     options: ClassVar[tuple[str, ...]] = ()  # which of the fields after `upper` it takes
@@ -62,6 +70,8 @@ class Probe:
     binned: ClassVar[bool] = True
     projected: ClassVar[bool] = False  # whether the bins are rings across the line of sight, or shells
     lensed: ClassVar[bool] = False  # whether it pairs galaxies with matter, or with galaxies
+    default_cut: ClassVar[tuple[float, float] | None] = None  # what is fitted, unless a run says otherwise
+    needs_velocities = False  # whether the galaxies' motions within their haloes change it
     sacc_type: ClassVar[str | None] = None  # SACC has no standard types for ours, which follow its scheme
 
     # In a mock: the smallest radius, the largest and the number of logarithmic bins; and the options.
@@ -120,11 +130,15 @@ class Probe:
         return f"{self.kind} at {(self.lower[index] + self.upper[index]) / 2:.4g} Mpc/h"
 
     def inside(self, cut: Sequence[float | None]) -> NDArray[np.intp]:
-        """Indices of the bins that lie wholly within (min, max). Either may be None."""
+        """Indices of the bins that lie wholly within (min, max). An end that is None is the default one."""
         refuse_units_and_masks(f"the scale cut of {self.kind}", cut)
         try:
             first, last = () if isinstance(cut, str) else cut
-            smallest, largest = float(first or 0), np.inf if last is None else float(last)
+            lowest, highest = self.default_cut or (0.0, np.inf)
+            smallest, largest = (
+                float(lowest if first is None else first),
+                float(highest if last is None else last),
+            )
         except (TypeError, ValueError):
             raise ValueError(f"the scale cut of {self.kind} must be [min, max], not {cut!r}") from None
         kept = (self.lower >= smallest * (1 - EDGE_SLACK)) & (self.upper <= largest * (1 + EDGE_SLACK))

@@ -13,7 +13,7 @@ from mgemu_cobaya.numerics.storage import PathLike
 
 Data = PathLike | Mapping[str, Any]
 
-PATH_KEYS = ("file", "covariance", "sacc")
+PATH_KEYS = ("file", "covariance", "sacc", "DR", "RR")
 _TABLE_SUFFIXES = (".txt", ".dat", ".csv", ".tsv", ".ecsv", ".npy", ".fits", ".sacc")
 
 

@@ -9,10 +9,11 @@ import numpy as np
 from mgemu_cobaya.inference.measurement import Measurement, check_size
 from mgemu_cobaya.numerics.arrays import Array
 from mgemu_cobaya.numerics.options import Count, Options, checked, naming
-from mgemu_cobaya.probes import PROBES
+from mgemu_cobaya.probes import MULTIPOLE_KINDS, MULTIPOLES, PROBES, expand_kinds
 from mgemu_cobaya.readers.covariances import Block, read_covariance
 from mgemu_cobaya.readers.facts import RUN_FILE, Stated, agreed, statements
 from mgemu_cobaya.readers.files import read_table
+from mgemu_cobaya.readers.multipoles import check_covariance_order, split_multipoles
 from mgemu_cobaya.readers.probes import ReadProbe, read_probe
 from mgemu_cobaya.readers.schema import sample_schema
 from mgemu_cobaya.readers.tables import Table
@@ -36,11 +37,14 @@ def read_described(data: Options) -> Measurement:
         tables, blocks = read_sacc(top)
     elif "tracer" in top:
         raise ValueError("`tracer` chooses a sample in a SACC file, and there is no `sacc`")
-    for kind in PROBES.keys() & top.keys() - tables.keys():
+    for kind in {*PROBES, MULTIPOLES} & top.keys() - tables.keys():
         with naming(kind):
             tables[kind] = _read_table(kind, top[kind])
+    if MULTIPOLES in tables:
+        with naming(MULTIPOLES):
+            split_multipoles(top, tables, blocks)
     if not tables:
-        raise ValueError(f"`data` must give `sacc`, or at least one of {', '.join(PROBES)}")
+        raise ValueError(f"`data` must give `sacc`, or at least one of {', '.join(PROBES)}, {MULTIPOLES}")
     check_size(sum(map(len, tables.values())))
     tables = {kind: _with_mean_redshifts(tables[kind]) for kind in PROBES if kind in tables}
     sections = {kind: _inherit(kind, top) for kind in tables}
@@ -67,16 +71,20 @@ def read_described(data: Options) -> Measurement:
         if count := agreed("n_realisations", [one for other in sorted(correlated) for one in said[other]]):
             counts[kind] = checked("n_realisations", count, Count)
     found = tuple(read.probe for read in probes.values())
-    return Measurement(z, found, covariance, omegam, counts or None, description=top.get("description", ""))
+    whole = Measurement(z, found, covariance, omegam, counts or None, description=top.get("description", ""))
+    if not any("order" in top.get(kind, {}).get("ignore", ()) for kind in MULTIPOLE_KINDS):
+        check_covariance_order(whole.covariance, whole.slices, {probe.kind: probe.upper for probe in found})
+    return whole
 
 
 def _read_table(kind: str, options: Options) -> Table:
     if "data_type" in options or "tracers" in options:
         raise ValueError("`data_type` and `tracers` are for a probe that comes from the file `sacc`")
+    is_binned = kind == MULTIPOLES or PROBES[kind].binned
     if ("value" in options) == ("file" in options):
-        raise ValueError("give `file`" if PROBES[kind].binned else "give one of `file` and `value`")
+        raise ValueError("give `file`" if is_binned else "give one of `file` and `value`")
     table = read_table(options) if "file" in options else Table(RUN_FILE, [np.array([options["value"]])])
-    if PROBES[kind].binned:
+    if is_binned:
         return table
     if options.get("row", 1) > len(table) or (len(table) > 1 and "row" not in options):
         raise ValueError(f"{table.source} has {len(table)} rows: choose one with `row`, counted from 1")
@@ -105,7 +113,8 @@ def _inherit(kind: str, top: Options) -> Options:
 
 
 def _read_joint(options: Options, tables: Mapping[str, Table]) -> Block:
-    order = options.get("order", list(tables) if len(tables) == 1 else [])
+    is_obvious = len(tables) == 1 or tables.keys() <= {*MULTIPOLE_KINDS}
+    order = expand_kinds(options.get("order", list(tables) if is_obvious else []), tables)
     if not order or len(tables.keys() & order) != len(order):
         raise ValueError(
             "a joint `covariance` is {file: ..., order: [...]}, with the order of the probes in the file, "

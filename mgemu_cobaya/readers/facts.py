@@ -15,13 +15,15 @@ _NAMES = {
     "z": "z|redshift|zeff|zl|zlens",
     "z_source": "zs|zsource|zsrc",
     "pi_max": "pimax",
+    "rp_cut": "rpcut",
+    "mu_bins": "mubins",
     "n_realisations": "n(um)?(reali[sz]ations?|reals?|mocks?|jk|jacks?|jackknifes?|sims?)",
     "comoving": "comoving|frame",
     "reference_omegam": "referenceomegam|omegam|om0?",
     "reference_h": "referenceh|h",
 }
 _HINTS = ("omegam", "om", "om0", "h", "zs", "zl")  # Omega_m may be a box's true one, for instance.
-_MAY_BE_NONE = ("reference_omegam", "z_source", "n_realisations")
+_MAY_BE_NONE = ("reference_omegam", "z_source", "n_realisations", "mu_bins")
 _WORDS = {"true": True, "yes": True, "comoving": True, "false": False, "no": False, "physical": False}
 _KEY = r"(?<![\w.])[A-Za-z_][\w.]{0,40}\s*[=:]"
 _KEY_AND_VALUE = re.compile(rf"({_KEY})(.*?)(?=[,;|](?!\s*\d)|{_KEY}|$)")
@@ -74,7 +76,8 @@ def statements(key: str, options: Options, facts: Iterable[Fact]) -> list[Stated
     found = [Stated(options[key], RUN_FILE)] if key in options else []
     for name, said in facts:
         is_value = not isinstance(said.value, str) or (said.value == "none" and key in _MAY_BE_NONE)
-        has_unit = key.endswith("unit") or (key == "pi_max" and re.match(rf"{NUMBER}.*pc", str(said.value)))
+        is_length = key in ("pi_max", "rp_cut") and re.match(rf"{NUMBER}.*pc", str(said.value))
+        has_unit = key.endswith("unit") or is_length
         if name == key and (is_value or has_unit) and key not in options.get("ignore", ()):
             found.append(said)
     return found

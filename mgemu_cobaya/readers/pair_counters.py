@@ -3,12 +3,16 @@
 from typing import Any
 
 from mgemu_cobaya.probes import Probe
+from mgemu_cobaya.probes.multipoles import Multipole
 
 
 def line_of_sight_depth(probe: type[Probe], settings: dict[str, Any], source: str) -> float | None:
     """Refuse another statistic. Return pi_max for TreeCorr's xi(r_p), of which w_p is 2 pi_max times."""
     modes = ("theta", "rp", *(("s", "smu") if probe.projected else ("rppi",)))  # pycorr's
     wrong: dict[str, Any] = {"mode": settings.get("mode") in modes}
+    if issubclass(probe, Multipole):
+        wrong["mode"] |= settings.get("mode") == "s" and probe.ell > 0
+        wrong["autocorr"] = settings.get("autocorr") is False
     is_treecorr, is_wp = "metric" in settings, "pi_max" in probe.options
     near, far = settings.get("min_rpar", -float("inf")), settings.get("max_rpar", float("inf"))
     if is_treecorr:

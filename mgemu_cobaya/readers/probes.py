@@ -12,6 +12,7 @@ from mgemu_cobaya.readers.bins import bin_edges
 from mgemu_cobaya.readers.covariances import Block, read_covariance
 from mgemu_cobaya.readers.facts import Stated, agreed, statements
 from mgemu_cobaya.readers.pair_counters import line_of_sight_depth, treecorr_bins
+from mgemu_cobaya.readers.schema import LENGTH_OPTIONS
 from mgemu_cobaya.readers.tables import Table
 from mgemu_cobaya.readers.text import NUMBER
 from mgemu_cobaya.readers.units import unit_factor
@@ -20,6 +21,10 @@ _LENGTH = "Mpc/h"
 _Z_SOURCE = (
     "the sources' effective redshift, to convert Sigma_crit from the reference cosmology, "
     "or `z_source: none` to accept an error of several per cent"
+)
+_MU_BINS = (
+    "the number of bins from mu = 0 to 1 if `rp_cut` removed whole cells and the rest was rescaled, as "
+    "pycorr does, or `mu_bins: none` if the integral over mu just stops at the cut"
 )
 
 
@@ -72,11 +77,18 @@ def read_probe(
     depth = line_of_sight_depth(probe, settings, table.source)
     length = unit_factor("length_unit", lengths, _LENGTH, h)
     stated = {name: statements(name, options, table.facts) for name in probe.options}
-    if "pi_max" in stated:
-        limits = stated["pi_max"] + ([Stated(depth, table.source)] if depth else [])
-        stated["pi_max"] = [Stated(_in_model_length(s, length, h) * stretch, s.source) for s in limits]
-        factor *= 2 * depth if depth else 1
+    if depth:
+        stated["pi_max"].append(Stated(depth, table.source))
+        factor *= 2 * depth
+    for name in stated.keys() & LENGTH_OPTIONS:
+        stated[name] = [
+            Stated(_in_model_length(name, s, length, h) * stretch, s.source) for s in stated[name]
+        ]
     requests = {"pi_max": "the line-of-sight limit", "z_source": _Z_SOURCE if converts else ""}
+    if stated.get("rp_cut"):
+        requests["mu_bins"] = _MU_BINS
+    elif "mu_bins" in stated and "mu_bins" not in options:
+        del stated["mu_bins"]  # Without a cut, what a header says of it changes nothing.
     own = {name: agreed(name, stated[name], requests.get(name, "")) for name in stated}
     edges = bin_edges(options.get("bins"), treecorr_bins(settings, len(table)), columns)
     lower, upper = (edge[kept] * length * stretch for edge in edges)
@@ -103,8 +115,8 @@ def _own_covariance(kind: str, options: Options, columns: dict[str, Array], kept
     return block._replace(matrix=block.matrix * np.outer(errors[0], errors[0])) if errors else block
 
 
-def _in_model_length(said: Stated, length: float, h: float | None) -> float:
+def _in_model_length(name: str, said: Stated, length: float, h: float | None) -> float:
     """A bare number is in the unit of the radii."""
     if match := re.fullmatch(rf"({NUMBER}) *\[?(.*pc.*?)\]?", str(said.value)):
-        return float(match[1]) * unit_factor("pi_max", [Stated(match[2], said.source)], _LENGTH, h)
-    return number("pi_max", said.value) * length
+        return float(match[1]) * unit_factor(name, [Stated(match[2], said.source)], _LENGTH, h)
+    return number(name, said.value) * length

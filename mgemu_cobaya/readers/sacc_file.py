@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sacc import Sacc
 
-from mgemu_cobaya.probes import PROBES
+from mgemu_cobaya.probes import MULTIPOLES, PROBES, Monopole
 from mgemu_cobaya.readers import refuse_sacc_of_clusters
 from mgemu_cobaya.readers.covariances import Block
 from mgemu_cobaya.readers.facts import facts_in
@@ -15,6 +15,7 @@ from mgemu_cobaya.readers.files import opening
 from mgemu_cobaya.readers.tables import Table
 
 MAX_SACC_BYTES = 2_000_000_000
+MULTIPOLE_TYPE = "galaxy_density_multipole"  # one for all the orders, which the tag `ell` tells apart
 
 log = logging.getLogger(__name__)
 
@@ -28,11 +29,12 @@ def read_sacc(top: dict[str, Any]) -> tuple[dict[str, Table], list[Block]]:
     if tracer is not None and not file.has_tracer(tracer):
         raise ValueError(f"{path} has no tracer {tracer}, only {', '.join(file.tracers)}")
     tables, places, samples = {}, {}, []
-    for kind, probe in PROBES.items():
+    types = {kind: probe.sacc_type for kind, probe in PROBES.items()} | {MULTIPOLES: MULTIPOLE_TYPE}
+    for kind, probe in (PROBES | {MULTIPOLES: Monopole}).items():
         options = top.get(kind, {})
         if "file" in options or "value" in options:
             continue
-        data_type = options.get("data_type", probe.sacc_type)
+        data_type = options.get("data_type", types[kind])
         found = [
             names
             for names in {point.tracers for point in file.data if point.data_type == data_type}
@@ -50,7 +52,7 @@ def read_sacc(top: dict[str, Any]) -> tuple[dict[str, Table], list[Block]]:
             raise ValueError(f"{path} holds no {kind} of type {data_type} for these tracers. {contents}")
     if not tables:
         refuse_sacc_of_clusters(path)
-        known = [probe.sacc_type for probe in PROBES.values() if probe.sacc_type]
+        known = filter(None, types.values())
         raise ValueError(f"{path} holds none of {', '.join(known)}. {contents}")
     if not set.intersection(*samples):
         raise ValueError(f"the probes in {path} are of different samples: choose one with `tracer`")
@@ -62,7 +64,10 @@ def _table(path: Path, file: Sacc, kind: str, indices: np.ndarray, options: dict
     points = [file.data[i] for i in indices]
     cells = {tag: [point.tags.get(tag) for point in points] for tag in points[0].tags if tag != "window"}
     shared = {tag: values[0] for tag, values in cells.items() if len(set(map(str, values))) == 1}
-    if varied := [tag for tag in cells.keys() - shared.keys() if tag.lower() in ("pimax", "pi_max")]:
+    varied = [
+        tag for tag in cells.keys() - shared.keys() if tag.lower().replace("_", "") in ("pimax", "rpcut")
+    ]
+    if varied:
         raise ValueError(f"the points of {kind} in {path} have different {varied[0]}, and a probe has one")
     cells["value"] = [point.value for point in points]
     traced = [file.get_tracer(name) for name in dict.fromkeys(points[0].tracers)]
@@ -71,7 +76,8 @@ def _table(path: Path, file: Sacc, kind: str, indices: np.ndarray, options: dict
         cells = {name: [z] * len(points) for name, z in zip(("z_l", "z_s"), means, strict=False)} | cells
     has_edges = "rmin" in cells and "bins" not in options
     bins = {"lower": "rmin", "upper": "rmax"} if has_edges else {"radius": "radius"}
-    columns = options.setdefault("columns", {"value": "value"} | (bins if PROBES[kind].binned else {}))
+    place = bins | {"ell": "ell"} if kind == MULTIPOLES else bins if PROBES[kind].binned else {}
+    columns = options.setdefault("columns", {"value": "value"} | place)
     arrays = [np.array(values, dtype=object) for values in cells.values()]
     table = Table(str(path), arrays, [list(cells)], facts_in(path, file.metadata) + facts_in(path, shared))
     radii = [table.numbers(i) for role, i in table.positions(columns).items() if role in ("lower", "radius")]

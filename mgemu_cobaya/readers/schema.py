@@ -4,14 +4,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Required
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, StrictStr
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, StrictStr
 
 from mgemu_cobaya.clusters.data import MassDefinition, Proxy
 from mgemu_cobaya.numerics.options import Count, Number, OneOrMore, Plain, described_as, mapping_of
-from mgemu_cobaya.probes import PROBES, Probe
+from mgemu_cobaya.probes import MULTIPOLE_KINDS, MULTIPOLES, PROBES, Monopole, Probe, refuse_other_orders
+from mgemu_cobaya.probes.multipoles import multipole_kind
 from mgemu_cobaya.readers import expand_path
 
 BIN_FORMS = "{min: ..., max: ..., count: ..., spacing: log or linear}, a list of edges, or `points`"
+LENGTH_OPTIONS = ("pi_max", "rp_cut")  # They may have a unit, as in "60 Mpc/h".
 COUNT_COLUMNS = ("z_lower", "z_upper", "mass_lower", "mass_upper", "count")
 
 _Path = Annotated[Path, BeforeValidator(expand_path)]
@@ -38,24 +40,53 @@ def _covariance(**more: Any) -> Any:
     return Annotated[mapping_of(_FILE | {"file": Required[_Path]} | more), path_alone]
 
 
-def _section(probe: type[Probe]) -> Any:
+def _section(probe: type[Probe], *more_roles: str, **more_keys: Any) -> Any:
     keys = _TABLE | _SHARED | {"relative_error": Number, "data_type": str, "tracers": _Words}
     if probe.binned:
         keys |= {"bins": _Bins, "rows": tuple[Count, Count], "length_unit": _Text}
         keys |= {"covariance": _covariance()}
     else:
         keys |= {"value": Number, "error": Number, "row": Count}
-    keys |= {name: _Text if name == "pi_max" else _NumberOrNone for name in probe.options}  # "60 Mpc/h"
+    keys |= {name: _Text if name in LENGTH_OPTIONS else _NumberOrNone for name in probe.options}
     keys |= {"unit": _Text} if probe.unit else {}
     roles = ("value", "error", "radius", "lower", "upper") if probe.binned else ("value", "error")
-    return mapping_of(keys | {"columns": mapping_of(dict.fromkeys(roles, _Column))})
+    columns = _of_known_orders(mapping_of(dict.fromkeys(roles + more_roles, _Column)))
+    return mapping_of(keys | more_keys | {"columns": columns})
+
+
+def _of_known_orders(mapping: Any) -> Any:
+    """Says what is wrong with a key such as xi_1, which is more than a misspelling."""
+
+    def check(given: Any) -> Any:
+        refuse_other_orders(given if isinstance(given, Mapping) else ())
+        return given
+
+    return Annotated[mapping, BeforeValidator(check)]
+
+
+def _multipoles_section() -> Any:
+    errors = (kind.replace("xi", "error") for kind in MULTIPOLE_KINDS)
+    many, size = Annotated[Number, Field(gt=1)], Annotated[Number, Field(gt=0)]
+    return _section(
+        Monopole,
+        *(*MULTIPOLE_KINDS, *errors, "ell", "mu", "pairs", "weight"),
+        **{"n_galaxies": many, "box_size": size, "n_randoms": many, "DR": _Path, "RR": _Path},
+        ells=Annotated[list[Annotated[int, Plain, AfterValidator(_known_order)]], OneOrMore],
+        covariance=_covariance(order=_Words, interleaved=bool),
+    )
+
+
+def _known_order(ell: int) -> int:
+    multipole_kind(ell)
+    return ell
 
 
 def sample_schema() -> Any:
     keys = {name: _section(probe) for name, probe in PROBES.items()} | _SHARED
+    keys[MULTIPOLES] = _multipoles_section()
     keys |= {"z": Number, "reference_omegam": _NumberOrNone, "reference_h": _ReferenceH, "length_unit": _Text}
     keys |= {"covariance": _covariance(order=_Words), "sacc": _Path, "tracer": _Text, "description": _Text}
-    return mapping_of(keys)
+    return _of_known_orders(mapping_of(keys))
 
 
 def cluster_schema() -> Any:

@@ -1,0 +1,72 @@
+"""xi_0, xi_2 and xi_4: the Legendre multipoles of the galaxies' correlation function in redshift space."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from mgemu_cobaya.numerics.arrays import Array, within
+from mgemu_cobaya.probes.probe import EDGE_SLACK, Probe, check_positive
+
+SMALLEST_TESTED_S = 1.0  # Mpc/h
+MOST_MU_BINS = 10_000
+
+
+class Multipole(Probe):
+    """Each order is a probe of its own, so it has its own bins, scale cut and chi^2."""
+
+    ell: ClassVar[int]
+    options = ("rp_cut", "mu_bins")
+    default_cut = (3.0, 30.0)
+    needs_velocities = True
+    mock_bins, in_default_mock = (3.0, 30.0, 12), False
+    radius_label = r"$s\ [h^{-1}\mathrm{Mpc}]$"
+
+    def __init_subclass__(cls, ell: int) -> None:
+        cls.ell, cls.name = ell, f"xi_{ell}"
+        cls.value_label = rf"$s^2 \xi_{ell}\ [h^{{-2}}\mathrm{{Mpc}}^2]$"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_positive("rp_cut", self.rp_cut)
+        if self.mu_bins is not None:
+            if self.rp_cut is None:
+                raise ValueError("mu_bins says how rp_cut was applied, and there is no rp_cut")
+            if within("mu_bins", self.mu_bins, 2, MOST_MU_BINS) % 1:
+                raise ValueError(f"mu_bins = {self.mu_bins:g} must be a whole number")
+
+    @property
+    def plot_factors(self) -> Array:
+        return self.radii**2
+
+    def check_model_holds(self) -> None:
+        if self.lower[0] < SMALLEST_TESTED_S * (1 - EDGE_SLACK):
+            raise ValueError(
+                f"{self.kind} has a bin from {self.lower[0]:g} Mpc/h, and the model of multipoles is not "
+                f"tested below {SMALLEST_TESTED_S:g}: raise the lower end of its scale cut"
+            )
+
+
+class Monopole(Multipole, ell=0):
+    pass
+
+
+class Quadrupole(Multipole, ell=2):
+    pass
+
+
+class Hexadecapole(Multipole, ell=4):
+    pass
+
+
+def multipole_kind(ell: float) -> str:
+    """The name of the probe of this order."""
+    if ell in (0, 2, 4):
+        return f"xi_{ell:g}"
+    reason = "odd ones vanish for one sample" if ell % 2 == 1 else "the model has no other"
+    raise ValueError(f"there is no multipole of order {ell:g}: the orders are 0, 2 and 4, and {reason}")
+
+
+def kept_mu_bins(lower: Array, rp_cut: float, mu_bins: int) -> Array:
+    """For each shell, how many of the even bins in mu from 0 to 1 lie wholly outside the cut."""
+    outer_edges = np.arange(1, mu_bins + 1) / mu_bins
+    return (np.outer(lower, np.sqrt(1 - outer_edges**2)) >= rp_cut).sum(axis=1)
