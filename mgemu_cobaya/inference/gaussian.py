@@ -7,6 +7,7 @@ from typing import Literal, get_args
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
+from scipy.sparse import diags_array
 
 from mgemu_cobaya.inference.estimates import Estimate, NoisyTerm
 from mgemu_cobaya.numerics.arrays import Array
@@ -87,6 +88,16 @@ class Gaussian:
         whitening = self.whitening - (directions.T * shrink) @ (directions @ self.whitening)
         penalty = self.penalty + float(np.log1p(sizes**2).sum())
         return self._changed(whitening, penalty, (*self.added, (1.0, modes)))
+
+    def with_floor(self, errors: Array) -> "Gaussian":
+        """With an independent error added to each value."""
+        whitened = self.whitening * errors
+        gram = whitened @ whitened.T
+        gram[np.diag_indices_from(gram)] += 1
+        factor = cholesky(gram.T, lower=True, overwrite_a=True)
+        whitening = np.ascontiguousarray(solve_triangular(factor, self.whitening, lower=True))
+        penalty = self.penalty + 2 * float(np.log(factor.diagonal()).sum())
+        return self._changed(whitening, penalty, (*self.added, (1.0, diags_array(errors))))
 
     def towards(self, other: "Gaussian", share: float) -> "Gaussian":
         """Part of the way to one that differs only in its added errors."""

@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import OptimizeResult, least_squares
+from scipy.optimize import OptimizeResult, approx_fprime, least_squares
 from scipy.special import chdtrc, ndtri
 
 from mgemu_cobaya.cosmology import GRAVITY_PARAMETER, Cosmology, OutsideDomainError
@@ -26,6 +26,7 @@ Residuals = Mapping[int, Callable[[Array], Array]]  # for some members, from the
 _FITTED_COSMOLOGY = ("omegam", "h", "S8")
 _ROUGHNESS = 0.05  # stands in for the model error until that is known
 _PULL = 3.0  # towards neutral values, in units of a range. It settles what the data leave free.
+_STEP = 1e-4  # of a range, in derivatives. It is well above the rounding of the multipoles.
 _TRIALS = 48  # occupations that are tried, of which the best is refined
 # Satellites in heavy haloes look like satellites that reach far, and each can be a minimum of its own. The
 # first two starts are always tried, and the others while the best fit is doubtful.
@@ -36,7 +37,14 @@ _STARTS: tuple[Point, ...] = (
     {"satellite_extent": 1.25, "satellite_amplitude": 2.2},
     {"satellite_extent": 0.9, "satellite_amplitude": 0.5, "exclusion_amplitude": 0.85},
 )
-_RIVAL = 12.0  # A second fit within this much chi^2 of the best has its share of the nearby points.
+# Few satellites leave a long curved valley between their profile and their numbers, which the curvature at
+# one point does not show. So the best fit is repeated with their profile held at each of these.
+_CORNERS: tuple[Point, ...] = tuple(
+    {"satellite_extent": extent, "satellite_amplitude": amplitude}
+    for extent in (0.85, 1.7)
+    for amplitude in (0.5, 2.0)
+)
+_RIVAL = 12.0  # Another fit within this much chi^2 of the best has its share of the nearby points.
 _NEARBY = 32
 _FURTHEST = 5.0  # A nearby point may change a value by this many times its error, or its roughness.
 _SHARES_OF_A_STEP = (1.0, 0.7, 0.5, 0.35, 0.25, 0.1, 0.0)
@@ -137,8 +145,17 @@ class ReferenceFit:
                 ]
         best, *others = sorted(fits, key=lambda fit: fit.chi2)
         if others and others[0].chi2 < best.chi2 + _RIVAL:
-            return best._replace(nearby=[*best.nearby[: _NEARBY // 2], *others[0].nearby[: _NEARBY // 2]])
-        return best
+            best = best._replace(nearby=[*best.nearby[: _NEARBY // 2], *others[0].nearby[: _NEARBY // 2]])
+        return best._replace(nearby=[*self._rival_corners(best) * 2, *best.nearby])
+
+    def _rival_corners(self, best: Reference) -> list[Point]:
+        exact, rivals = self._exact(best.point), []
+        for held in filter(None, map(self._of_all_samples, _CORNERS)):
+            if names := [name for name in self._ranges if name in best.point and name not in held]:
+                point = self._minimise(exact, best.point | held, names, tolerance=0.03)[0]
+                if self._chi2(exact, point) < best.chi2 + _RIVAL:
+                    rivals.append(point)
+        return rivals
 
     def _of_all_samples(self, values: Point) -> Point:
         return {
@@ -156,12 +173,17 @@ class ReferenceFit:
         return self._refit(self._minimise(rough, point, names, tolerance=0.03)[0])
 
     def _refit(self, point: Point) -> Reference:
-        """Under the emulators' errors at `point`."""
-        names, modes = [name for name in self._ranges if name in point], self._errors(point)
-        exact = {i: data.with_errors(modes[i]).residual for i, data in self._data.items()}
+        names, exact = [name for name in self._ranges if name in point], self._exact(point)
         point, fit = self._minimise(exact, point, names, tolerance=0.002)
-        chi2 = float(np.square(self._residuals(exact, point)).sum())
-        return Reference(point, self._around(point, names, fit.jac), chi2)
+        return Reference(point, self._around(point, names, fit.jac), self._chi2(exact, point))
+
+    def _exact(self, point: Point) -> Residuals:
+        """Under the emulators' errors at `point`."""
+        modes = self._errors(point)
+        return {i: data.with_errors(modes[i]).residual for i, data in self._data.items()}
+
+    def _chi2(self, residuals: Residuals, point: Point) -> float:
+        return float(np.square(self._residuals(residuals, point)).sum())
 
     def _fit_occupation(self, residuals: Residuals, point: Point) -> Point:
         """From the best of occupations spread over their plausible ranges, with the rest as in `point`."""
@@ -174,7 +196,7 @@ class ReferenceFit:
 
         def cost(trial: Point) -> float:
             try:
-                return float(np.square(self._residuals(residuals, trial)).sum())
+                return self._chi2(residuals, trial)
             except OutsideDomainError:
                 return np.inf
 
@@ -194,7 +216,11 @@ class ReferenceFit:
             )
 
         options = {"bounds": (0, 1), "loss": "soft_l1", "f_scale": 5.0, "ftol": tolerance, "max_nfev": 40}
-        fit = least_squares(with_pull, self._unit(names, start), **options)
+
+        def jacobian(unit: Array) -> Array:
+            return approx_fprime(unit, with_pull, np.where(unit < 0.5, _STEP, -_STEP))
+
+        fit = least_squares(with_pull, self._unit(names, start), jacobian, **options)
         # Rounded, so that machines whose arithmetic differs in the last digit use one covariance.
         return start | self._at(names, fit.x.round(4)), fit
 
