@@ -6,6 +6,9 @@ probes: null
 scale_cuts: null
 # Put before the names of this sample's parameters, when a run has several samples.
 prefix: ""
+# A name for the catalogue of lensed sources. Samples that give the name hsc share the parameters
+# hsc_shear_bias and hsc_source_z_shift, in place of their own.
+sources: null
 # Zheng07, EmissionLine, or your own class as module.Class or path/file.py:Class.
 occupation: Zheng07
 # Only haloes in this range of log10 M200c hold galaxies. By default, 9 to 16.

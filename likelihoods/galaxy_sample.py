@@ -15,7 +15,7 @@ from mgemu_cobaya.connectors.sample_options import DERIVED, SAMPLE_OPTIONS
 from mgemu_cobaya.cosmology import Gravity, OutsideDomainError
 from mgemu_cobaya.emulators.halo_emulator import HaloEmulator
 from mgemu_cobaya.galaxies.occupation import occupation_class
-from mgemu_cobaya.inference.sample_model import parameter_names
+from mgemu_cobaya.inference.sample_model import parameter_names, shared_names
 from mgemu_cobaya.numerics.options import checked
 from mgemu_cobaya.readers import read_measurement
 
@@ -31,6 +31,9 @@ LATEX = {
     "gamma": r"\gamma",
     "A_sat": r"A_\mathrm{sat}",
     "log10_M0": r"\log_{10} M_0",
+    "shear_bias": "m",
+    "source_z_shift": r"\Delta z_\mathrm{s}",
+    "magnification_slope": r"\alpha_\mathrm{mag}",
     "number_density": r"\bar{n}_\mathrm{g}",
     "satellite_fraction": r"f_\mathrm{sat}",
     "unsimulated_pair_share": r"s_\mathrm{pairs}",
@@ -46,6 +49,7 @@ class Joint(HaloLikelihood):
     """
 
     occupation: str
+    sources: str | None
     comparison: SampleComparison
     _latex = LATEX
     _derived_tag = ""
@@ -66,11 +70,12 @@ class Joint(HaloLikelihood):
                 raise ValueError("give `data`: a measurement file, or a description of your tables")
             self._measurement = read_measurement(self.data)
             self.record = data_record(self.data, checked("occupation", self.occupation, str))
+            self._shared_names = shared_names(self.sources)
         self.prefix, self.redshifts = self.prefix or "", [self._measurement.z]
         self._derived = [(self.prefix + self._derived_tag + name, name) for name in DERIVED]
 
     def get_can_support_params(self) -> Iterable[str]:
-        return [self.prefix + name for name in parameter_names(occupation_class(self.occupation))]
+        return list(map(self.run_name, parameter_names(occupation_class(self.occupation))))
 
     def build(self, emulator: HaloEmulator, gravity: Gravity) -> SampleLikelihood:
         options = {name: getattr(self, name) for name in SAMPLE_OPTIONS}

@@ -20,7 +20,7 @@ Point = tuple[tuple[str, float], ...]
 class Analysis:
     """The joint likelihood of samples and cluster counts. Only what a new point changes is recomputed.
 
-    Their data are taken as independent, and they share one model error.
+    They share one model error. Their data are independent, unless they have parts of one covariance.
 
     Parameters
     ----------
@@ -43,8 +43,12 @@ class Analysis:
         self._cosmology_names = [*self._emulator.parameter_names(first.gravity), "mnu"]
         self._known = set(self._cosmology_names)
         self._required = self._known - set(OPTIONAL_PARAMETERS)
+        self._keys = {
+            prefix: {name: sample.shared_names.get(name, prefix + name) for name in sample.parameter_names}
+            for prefix, sample in self.samples.items()
+        }
         for prefix, sample in self.samples.items():
-            self._known.update(prefix + name for name in sample.parameter_names)
+            self._known.update(self._keys[prefix].values())
             self._required.update(prefix + name for name in sample.required_parameters)
         self._runs: dict[frozenset[str], ModelError] = {}
         # Room for a chain's present point and its proposal.
@@ -94,9 +98,7 @@ class Analysis:
                 raise ValueError(f"missing parameters: {', '.join(sorted(missing))}")
             self._runs[names] = ModelError(
                 [
-                    Member(
-                        sample, prefix, [name for name in sample.parameter_names if prefix + name in names]
-                    )
+                    Member(sample, prefix, [name for name, key in self._keys[prefix].items() if key in names])
                     for prefix, sample in self.samples.items()
                 ]
             )
@@ -114,7 +116,7 @@ class Analysis:
             (
                 comparison,
                 tuple(sample.redshifts),
-                [(name, prefix + name) for name in sample.parameter_names if prefix + name in parameters],
+                [(name, key) for name, key in self._keys[prefix].items() if key in parameters],
             )
             for comparison, (prefix, sample) in zip(run.comparisons, self.samples.items(), strict=True)
         ]

@@ -17,10 +17,11 @@ from mgemu_cobaya.inference.gaussian import Correction, Gaussian
 from mgemu_cobaya.inference.likelihood import Errors, Inputs, Member, Parameters, checked_reference
 from mgemu_cobaya.inference.measurement import Measurement, ScaleCuts
 from mgemu_cobaya.inference.model_error import ModelError
-from mgemu_cobaya.inference.sample_model import SampleModel
+from mgemu_cobaya.inference.sample_model import SampleModel, shared_names
 from mgemu_cobaya.inference.unknowns import GALAXY_PRIORS, unknown_modes
 from mgemu_cobaya.numerics.arrays import Array
 from mgemu_cobaya.numerics.options import OneOrMore, checked, flag
+from mgemu_cobaya.probes.delta_sigma import NO_SOURCES, DeltaSigma
 from mgemu_cobaya.readers import read_measurement
 
 
@@ -53,6 +54,9 @@ class SampleLikelihood(SampleModel):
         Integrate over a point mass in DeltaSigma, under a flat prior.
     covariance_correction
         "hartlap", "sellentin_heavens" or "none", for a covariance that was estimated from realisations.
+    sources
+        A name for the catalogue of lensed sources. The samples of a run that give the name `hsc` share the
+        parameters `hsc_shear_bias` and `hsc_source_z_shift`, in place of their own.
 
     Attributes
     ----------
@@ -76,6 +80,7 @@ class SampleLikelihood(SampleModel):
         reference: Parameters | None = None,
         marginalise_point_mass: bool = False,
         covariance_correction: Correction = "hartlap",
+        sources: str | None = None,
     ) -> None:
         self.emulator, self.gravity = emulator or HaloEmulator(), gravity
         probes = checked("probes", probes, Annotated[list[str], OneOrMore] | None)
@@ -96,6 +101,8 @@ class SampleLikelihood(SampleModel):
             covariance_correction,
             template,
         )
+        self.covariance_correction = covariance_correction
+        self.shared_names: Mapping[str, str] = shared_names(sources)
         self.model_error = flag("model_error", model_error)
         self.stated = checked_reference(reference, self.emulator, self.parameter_names)
         self.unknowns: Domain = {name: (prior.lowest, prior.highest) for name, prior in GALAXY_PRIORS.items()}
@@ -103,11 +110,17 @@ class SampleLikelihood(SampleModel):
         self.typical: Parameters = {
             name: value for name, value in vars(NO_SURVEY_TERMS).items() if value is not None
         }
+        self._lensed = next((one for one in measurement.probes if isinstance(one, DeltaSigma)), None)
+        if self._lensed and (slope := self._lensed.magnification_slope) is not None:
+            self.typical = {**self.typical, "magnification_slope": slope}
         self._runs: dict[frozenset[str], ModelError] = {}
 
     def check_parameters(self, names: Collection[str]) -> None:
         """For start-up: raise a ValueError if a run may not vary or fix this set of parameters."""
         check_paired(names)
+        needs_sources = "magnification_slope" in names or "source_z_shift" in names
+        if needs_sources and self._lensed and self._lensed.sources is None:
+            raise ValueError(NO_SOURCES)
         if "log10_Mstar" in names and self.of_data.template is not None:
             raise ValueError("log10_Mstar has no effect under marginalise_point_mass: keep one of them")
 

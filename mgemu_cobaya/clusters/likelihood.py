@@ -60,6 +60,7 @@ class ClusterLikelihood:
         self.stated = checked_reference(reference, self.emulator, self.parameter_names)
         self.unknowns: Domain = {}
         self.plausible: Domain = {}
+        self.shared_names: Mapping[str, str] = {}
         self.typical: Parameters = vars(MassCalibration(**TYPICAL_CALIBRATION))
         typical = self.emulator.typical_parameters("GR")
         cosmology = Cosmology.from_parameters(

@@ -9,12 +9,13 @@ from mgemu_cobaya.galaxies import observables
 from mgemu_cobaya.galaxies.contract import close_pairs, far_matter, far_pairs, hosts_of, one_halo
 from mgemu_cobaya.galaxies.kernels import Kernels
 from mgemu_cobaya.galaxies.layout import FINE_TO_K, whole_spectrum
+from mgemu_cobaya.galaxies.lensing import Lensing
 from mgemu_cobaya.galaxies.population import Population
 from mgemu_cobaya.galaxies.redshift_grid import multipoles_at
 from mgemu_cobaya.galaxies.redshift_space import multipole_spectra
 from mgemu_cobaya.galaxies.survey_terms import SurveyTerms
 from mgemu_cobaya.halos.tables import HaloTables
-from mgemu_cobaya.numerics.arrays import Array
+from mgemu_cobaya.numerics.arrays import Array, one_float
 from mgemu_cobaya.numerics.grids import K_GRID, checked_ln_k
 
 Term = Literal["total", "1h", "1h_cs", "1h_ss", "2h"]
@@ -101,7 +102,7 @@ class Galaxies:
         """
         return observables.at_radii(observables.xi_matrix, r) @ whole_spectrum(self.clustering_parts(term))
 
-    def delta_sigma(self, rp: ArrayLike, term: MatterTerm = "total") -> Array:
+    def delta_sigma(self, rp: ArrayLike, term: MatterTerm = "total", z_source: float | None = None) -> Array:
         """The excess surface density in comoving h Msun/pc^2.
 
         Parameters
@@ -109,11 +110,21 @@ class Galaxies:
         rp
             Projected separations in Mpc/h, of any shape. The result has the same.
         term
-            As for `power_gm`. A point mass counts as "1h".
+            As for `power_gm`. A point mass counts as "1h", and magnification as "2h".
+        z_source
+            The sources' redshift, which the terms `magnification_slope` and `source_z_shift` need.
         """
         matrix = observables.at_radii(observables.delta_sigma_matrix, rp)
         point_mass_area = observables.inverse_area(rp, rp) * (term != "2h")
-        return self.observe_delta_sigma(matrix @ whole_spectrum(self.lensing_parts(term)), point_mass_area)
+        spectrum, terms = whole_spectrum(self.lensing_parts(term)), self.terms
+        if terms.needs_sources:
+            if z_source is None:
+                raise ValueError("magnification_slope and source_z_shift need z_source")
+            slope = 1.0 if terms.magnification_slope is None or term == "1h" else terms.magnification_slope
+            lensing = Lensing(self.halos.z, one_float("z_source", z_source))
+            factor, added = lensing.effects(self.halos.matter, terms.source_z_shift, slope)
+            spectrum, point_mass_area = factor * spectrum + added, factor * point_mass_area
+        return self.observe_delta_sigma(matrix @ spectrum, point_mass_area)
 
     def wp(self, rp: ArrayLike, pi_max: float = 100.0, redshift_space: bool = True) -> Array:
         """The projected correlation function in Mpc/h.

@@ -22,7 +22,10 @@ SURVEY_TERM_RANGES = {
     "exclusion_amplitude": (0.3, 1.5),
     "log10_Mstar": (0.0, 14.0),
     "shear_bias": (-1.0, 1.0),
+    "source_z_shift": (-1.0, 1.0),
+    "magnification_slope": (-5.0, 10.0),
 }
+SOURCE_TERMS = ("shear_bias", "source_z_shift")  # Samples that are lensed with one catalogue share these.
 # Where real samples lie: the ranges in which the reference point of the model error is fitted.
 PLAUSIBLE_TERMS = SURVEY_TERM_RANGES | {
     "off_fraction": (0.0, 0.7),
@@ -32,6 +35,8 @@ PLAUSIBLE_TERMS = SURVEY_TERM_RANGES | {
     "assembly_bias": (0.3, 2.0),
     "log10_Mstar": (9.0, 12.5),
     "shear_bias": (-0.1, 0.1),
+    "source_z_shift": (-0.2, 0.2),
+    "magnification_slope": (0.0, 5.0),
 }
 # These act on multipoles alone. They are listed apart, so that a likelihood without multipoles refuses them.
 VELOCITY_TERM_RANGES = {
@@ -87,6 +92,11 @@ class SurveyTerms:
         the halo's matter. Only `Galaxies.multipoles` depends on them.
     redshift_error
         The rms Gaussian error of each galaxy's redshift, c sigma_z / (1 + z) in km/s. Likewise.
+    source_z_shift
+        The true redshifts of the lensed sources, less those that the measurement of DeltaSigma assumed.
+    magnification_slope
+        alpha, where the galaxies' counts above a flux F fall as F^-alpha. At 1, magnification has no effect.
+        By default it is what the data state, or else 1.
     """
 
     satellite_amplitude: float = 1.0
@@ -103,6 +113,8 @@ class SurveyTerms:
     central_velocity: float = 0.0
     satellite_velocity: float = 1.0
     redshift_error: float = 0.0
+    source_z_shift: float = 0.0
+    magnification_slope: float | None = None
 
     def __post_init__(self) -> None:
         given = {name: value for name, value in vars(self).items() if value is not _DEFAULTS[name]}
@@ -112,6 +124,11 @@ class SurveyTerms:
     def shares_kernels(self, other: "SurveyTerms") -> bool:
         """Whether the two differ at most in terms that act on the weights or on the data vector."""
         return self is other or _of_kernels(self) == _of_kernels(other)
+
+    @property
+    def needs_sources(self) -> bool:
+        """Whether DeltaSigma depends on where its sources lie."""
+        return bool(self.source_z_shift) or self.magnification_slope not in (None, 1.0)
 
     def completeness(self, log10_mass: Array) -> Array | None:
         if self.incompleteness_slope is None or self.log10_Minc is None:

@@ -85,6 +85,8 @@ class Likelihood(Protocol):
         The ranges of the priors of those parameters that are marginalised unless a run gives them.
     plausible, typical
         For its parameters at that point: the ranges in which they are fitted, and their neutral values.
+    shared_names
+        The run's names for those of its parameters that other likelihoods have too, and that take no prefix.
     """
 
     emulator: HaloEmulator
@@ -99,6 +101,7 @@ class Likelihood(Protocol):
     unknowns: Domain
     plausible: Domain
     typical: Parameters
+    shared_names: Mapping[str, str]
 
     @property
     def of_data(self) -> Gaussian | None: ...

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf
 
 from mgemu_cobaya.inference.estimates import Estimate, independent_estimates
+from mgemu_cobaya.inference.shared_covariance import SharedCovariance
 from mgemu_cobaya.numerics.arrays import Array, check_fields, read_only
 from mgemu_cobaya.probes import MULTIPOLES, PROBES, expand_kinds
 from mgemu_cobaya.probes.predictor import rows_of
@@ -19,7 +20,7 @@ KINDS = tuple(PROBES)
 ScaleCuts = Mapping[str, Sequence[float | None]]
 
 MAX_VALUES = 5000  # over all probes: the covariance then takes 200 MB
-_ASYMMETRY = 1e-4  # in the correlation coefficients
+ASYMMETRY = 1e-4  # in the correlation coefficients
 _SINGULAR = 1e-12  # share of a value's variance that the values before it do not explain
 
 
@@ -54,6 +55,8 @@ class Measurement:
     model_options
         The options that made a mock, where they were given: `occupation` by its name, `log10_mass_range`,
         `satellite_concentration` and `satellite_profile`; and the emulator's `halo_definition`.
+    shared_covariances
+        Its parts of matrices that span other samples too. `share_covariance` and the readers make them.
     """
 
     z: float
@@ -64,6 +67,7 @@ class Measurement:
     truth: Mapping[str, float] = field(default_factory=dict)
     description: str = ""
     model_options: Mapping[str, Any] = field(default_factory=dict)
+    shared_covariances: tuple[SharedCovariance, ...] = ()
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -81,6 +85,8 @@ class Measurement:
         check_size(self.values.size)
         object.__setattr__(self, "covariance", self._symmetric_covariance())
         self._check_realisations()
+        if any(one.places.size != self.values.size for one in self.shared_covariances):
+            raise ValueError("a shared covariance is of other values than these: cut them with `select`")
 
     @property
     def values(self) -> Array:
@@ -96,6 +102,11 @@ class Measurement:
     def slices(self) -> dict[Kind, slice]:
         """Where each probe lies in `values` and `covariance`."""
         return dict(zip(self.kinds, rows_of(self.probes), strict=True))
+
+    @property
+    def labels(self) -> list[str]:
+        """They name each of `values` in a message."""
+        return [probe.label(i) for probe in self.probes for i in range(probe.values.size)]
 
     @property
     def estimates(self) -> list[Estimate]:
@@ -140,8 +151,15 @@ class Measurement:
         counts, covariance = self.n_realisations, self.covariance[np.ix_(rows, rows)]
         if isinstance(counts, Mapping):
             counts = {kind: count for kind, count in counts.items() if kind in kinds}
-        selected = replace(self, probes=tuple(probes), covariance=covariance, n_realisations=counts)
-        selected._require_positive_definite()
+        shared = tuple(one.subset(rows) for one in self.shared_covariances)
+        selected = replace(
+            self,
+            probes=tuple(probes),
+            covariance=covariance,
+            n_realisations=counts,
+            shared_covariances=shared,
+        )
+        require_positive_definite(selected.covariance, selected.estimates, selected.labels)
         return selected
 
     def to_fit(
@@ -160,9 +178,6 @@ class Measurement:
             raise ValueError(f"scale_cuts must give [min, max] for each probe by name, not {cuts!r}")
         names = sorted(cuts, key=lambda name: name != MULTIPOLES)
         return kinds, {kind: cuts[name] for name in names for kind in expand_kinds([name], kinds)}
-
-    def _label(self, index: int) -> str:
-        return [probe.label(i) for probe in self.probes for i in range(probe.values.size)][index]
 
     def _check_realisations(self) -> None:
         counts, slices = self.n_realisations, self.slices
@@ -189,32 +204,36 @@ class Measurement:
         matrix = finite_array("the covariance", self.covariance, 2)
         variance = matrix.diagonal()
         if variance.min() < 0:
-            label = self._label(int(variance.argmin()))
+            label = self.labels[variance.argmin()]
             raise ValueError(f"the covariance is not positive definite: {label} has a negative variance")
         error = np.sqrt(variance)
-        asymmetric = np.abs(matrix - matrix.T) > np.outer(_ASYMMETRY * error, error)
+        asymmetric = np.abs(matrix - matrix.T) > np.outer(ASYMMETRY * error, error)
         if asymmetric.any():
             i, j = np.argwhere(asymmetric)[0]
             raise ValueError(
-                f"the covariance is not symmetric: between {self._label(i)} and {self._label(j)} "
+                f"the covariance is not symmetric: between {self.labels[i]} and {self.labels[j]} "
                 f"it holds both {matrix[i, j]:g} and {matrix[j, i]:g}"
             )
         return read_only((matrix + matrix.T) / 2)
 
-    def _require_positive_definite(self) -> None:
-        problem = "the covariance is not positive definite"
-        error = np.sqrt(self.covariance.diagonal())
-        if error.min() == 0:
-            raise ValueError(f"{problem}: {self._label(int(error.argmin()))} has zero variance")
-        for rows, count in self.estimates:
-            if count <= rows.size:
-                raise ValueError(
-                    f"{problem}: {count} realisations cannot give one for {rows.size} values. Fit fewer bins"
-                )
-        # Variances span 20 decades from n_g to w_p, so only the correlation matrix has a meaningful rank.
-        factor, failed = dpotrf(self.covariance / np.outer(error, error))
-        if failed or factor.diagonal().min() ** 2 < _SINGULAR:
-            label = self._label(failed - 1 if failed else int(factor.diagonal().argmin()))
+
+def require_positive_definite(
+    covariance: Array, estimates: Sequence[Estimate], labels: Sequence[str]
+) -> None:
+    """Raise a ValueError that names the first value at which a covariance fails."""
+    problem = "the covariance is not positive definite"
+    error = np.sqrt(covariance.diagonal())
+    if error.min() == 0:
+        raise ValueError(f"{problem}: {labels[int(error.argmin())]} has zero variance")
+    for rows, count in estimates:
+        if count <= rows.size:
             raise ValueError(
-                f"{problem}: it first fails at {label}. Too few realisations or printed digits can do this"
+                f"{problem}: {count} realisations cannot give one for {rows.size} values. Fit fewer bins"
             )
+    # Variances span 20 decades from n_g to w_p, so only the correlation matrix has a meaningful rank.
+    factor, failed = dpotrf(covariance / np.outer(error, error))
+    if failed or factor.diagonal().min() ** 2 < _SINGULAR:
+        label = labels[failed - 1 if failed else int(factor.diagonal().argmin())]
+        raise ValueError(
+            f"{problem}: it first fails at {label}. Too few realisations or printed digits can do this"
+        )

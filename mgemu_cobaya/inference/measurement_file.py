@@ -2,18 +2,21 @@
 
 import re
 from collections.abc import Mapping
+from itertools import starmap
 from typing import Any
 
 import h5py
 import numpy as np
 
 from mgemu_cobaya.inference.measurement import MAX_VALUES, Measurement, Probe
+from mgemu_cobaya.inference.shared_covariance import SharedCovariance
 from mgemu_cobaya.numerics.arrays import Array
 from mgemu_cobaya.numerics.storage import Format, PathLike
 from mgemu_cobaya.probes import probe_class
 
 FORMAT = Format("mgemu measurement", 2)
 
+_SHARED = "shared_covariances"
 _DESCRIBED_OPTION = re.compile(
     r"; (occupation|log10_mass_range|satellite_concentration|satellite_profile): ([^;]+)"
 )
@@ -42,6 +45,12 @@ def save_measurement(measurement: Measurement, path: PathLike, overwrite: bool =
             group = file.create_group(probe.kind)
             group.update(values=probe.values, lower=probe.lower, upper=probe.upper)
             _write_attributes(group, probe, probe.options)
+            group.update(
+                {name: nz for name in probe.distributions if (nz := getattr(probe, name)) is not None}
+            )
+        for shared in measurement.shared_covariances:
+            group = file.create_group(f"{_SHARED}/{shared.checksum}")
+            group.update(places=shared.places, factors=shared.factors, rows=shared.rows)
         if isinstance(measurement.n_realisations, Mapping):
             for kind, count in measurement.n_realisations.items():
                 file[kind].attrs["n_realisations"] = count
@@ -60,6 +69,7 @@ def load_measurement(path: PathLike) -> Measurement:
                     bounded_array(file[kind]["lower"]),
                     bounded_array(file[kind]["upper"]),
                     **_read_numbers(file[kind], probe_class(kind).options),
+                    **_read_arrays(file[kind], probe_class(kind).distributions),
                 )
                 for kind in file.attrs["probes"]
             )
@@ -71,6 +81,7 @@ def load_measurement(path: PathLike) -> Measurement:
                 description=str(file.attrs["description"]),
                 model_options=read_model_options(file),
                 n_realisations=_read_realisations(file),
+                shared_covariances=tuple(starmap(_read_shared, file.get(_SHARED, {}).items())),
                 **_read_numbers(file, ("reference_omegam",)),
             )
         except (ValueError, TypeError) as error:
@@ -106,6 +117,15 @@ def read_model_options(file: h5py.File) -> dict[str, Any]:
     return options
 
 
+def _read_shared(checksum: str, group: h5py.Group) -> SharedCovariance:
+    places, factors, rows = (bounded_array(group[name]) for name in ("places", "factors", "rows"))
+    if not (
+        rows.ndim == 2 and places.shape == factors.shape == rows.shape[:1] and places.max() < rows.shape[1]
+    ):
+        raise ValueError(f"the datasets of {group.name} do not fit together")
+    return SharedCovariance(checksum, places.astype(int), factors, rows)
+
+
 def _read_realisations(file: h5py.File) -> int | dict | None:
     def count(group: h5py.Group) -> int | None:
         return _read_numbers(group, ("n_realisations",)).get("n_realisations")
@@ -114,6 +134,10 @@ def _read_realisations(file: h5py.File) -> int | dict | None:
     if of_probes and count(file) is not None:
         raise ValueError("n_realisations is given both for the whole covariance and for a probe")
     return of_probes or count(file)
+
+
+def _read_arrays(group: h5py.Group, names: tuple[str, ...]) -> dict:
+    return {name: bounded_array(group[name]) for name in names if name in group}
 
 
 def _read_numbers(group: h5py.Group, names: tuple[str, ...]) -> dict:

@@ -42,7 +42,7 @@ def blank_probe(kind: Kind, bins: Sequence[float] | None = None, pi_max: float =
         raise ValueError(f"the bins of {kind} need 0 < min < max and a whole count, not {bins}")
     check_size(int(count))
     edges = np.geomspace(smallest, largest, int(count) + 1)
-    options = {**probe.mock_options, **({"pi_max": pi_max} if "pi_max" in probe.options else {})}
+    options: dict = {**probe.mock_options, **({"pi_max": pi_max} if "pi_max" in probe.options else {})}
     return Probe(kind, np.ones(int(count)), edges[:-1], edges[1:], **options)
 
 

@@ -13,7 +13,9 @@ import numpy as np
 
 from mgemu_cobaya.cosmology import GRAVITY_PARAMETER, Cosmology
 from mgemu_cobaya.halos.tables import HaloTables
+from mgemu_cobaya.inference.correlation import decorrelated
 from mgemu_cobaya.inference.coupling import Coupling, half_ln_det
+from mgemu_cobaya.inference.joint_covariance import describe_correlations, with_correlations
 from mgemu_cobaya.inference.likelihood import Errors, Inputs, Member, Parameters, Result
 from mgemu_cobaya.inference.reference_point import (
     Point,
@@ -35,8 +37,8 @@ class ModelError:
     ----------
     comparisons
         For each member, what computes its `Result`.
-    is_coupled
-        Whether the joint ln L is more than the sum of theirs.
+    is_coupled, coupled
+        Whether the joint ln L is more than the sum of theirs, and for each member whether it takes part.
     point
         Where the error is computed: the cosmology, and the members' parameters with their prefixes.
     marginalised
@@ -45,14 +47,16 @@ class ModelError:
 
     def __init__(self, members: Sequence[Member]) -> None:
         self._members = sharing = [member for member in members if member.likelihood.model_error]
-        self.is_coupled = len(sharing) > 1
         self.point: Point = {}
         self._fitted: Point = {}  # with the unknowns, and perhaps a strength of gravity
         self.marginalised: dict[str, list[str]] = {}
-        errors = iter(self._find_errors() if sharing else ())
-        self.comparisons = [
-            likelihood.under(next(errors) if likelihood.model_error else None) for likelihood, *_ in members
-        ]
+        found = iter(self._find_errors() if sharing else ())
+        errors = with_correlations(members, [next(found) if one.model_error else None for one, *_ in members])
+        self.comparisons = [one.under(own) for (one, *_), own in zip(members, errors, strict=True)]
+        self.coupled = [bool(own and own.is_coupled) for own in errors]
+        self.is_coupled = any(self.coupled)
+        self._correlated = describe_correlations(members, errors)
+        self._coupling = Coupling(_half_ln_det_in_gr(members, errors))
 
     def coupling(self, results: Sequence[Result]) -> float:
         """What to add to the sum of the members' ln L, given their results at one point."""
@@ -74,7 +78,7 @@ class ModelError:
                 if name not in names
             )
             lines += [f"Not given, and so marginalised: {priors}"] if priors else []
-        return lines
+        return lines + self._correlated
 
     def _find_errors(self) -> list[Errors]:
         self._emulator = self._members[0].likelihood.emulator
@@ -98,15 +102,7 @@ class ModelError:
         ]
         private, self._shared_unknowns = self._unknowns(fit.reference)
         self._nodes: dict[tuple, list[Array]] = {}
-        if self.is_coupled:
-            # The galaxies' ln det is taken relative to GR's, so that evidences in two gravities compare.
-            whitened = [
-                self._shared(i, {}) @ data.with_errors(own).whitening.T
-                for i, own in enumerate(private)
-                if (data := self._members[i].likelihood.of_data)
-            ]
-            self._coupling = Coupling(half_ln_det([one @ one.T for one in whitened]) if whitened else 0.0)
-        return [Errors(own, partial(self._shared, i), self.is_coupled) for i, own in enumerate(private)]
+        return [Errors(own, partial(self._shared, i), len(private) > 1) for i, own in enumerate(private)]
 
     def _shared(self, index: int, strength: Parameters) -> Array:
         """At another strength the reference point misses the data, but a chain's points do not.
@@ -208,3 +204,13 @@ class ModelError:
         ]
         combinations, sizes, _ = np.linalg.svd(np.hstack(whitened), full_matrices=False)
         return [combinations[:, sizes > _NEGLIGIBLE].T @ modes for modes in parts]
+
+
+def _half_ln_det_in_gr(members: Sequence[Member], errors: Sequence[Errors | None]) -> float:
+    """The galaxies' ln det is taken relative to GR's, so that evidences in two gravities compare."""
+    places, whitened = [], []
+    for member, own in zip(members, errors, strict=True):
+        if own and own.is_coupled and (data := member.likelihood.of_data):
+            places.append(own.place)
+            whitened.append(own.shared({}) @ data.with_errors(own.private).whitening.T)
+    return half_ln_det([one @ one.T for one in decorrelated(places, whitened)]) if whitened else 0.0

@@ -8,7 +8,7 @@ from mgemu_cobaya.cosmology import Domain
 from mgemu_cobaya.galaxies.halo_model import Concentration, HaloModel, Profile
 from mgemu_cobaya.galaxies.occupation import Occupation, occupation_class, required_parameters
 from mgemu_cobaya.galaxies.statistics import Galaxies
-from mgemu_cobaya.galaxies.survey_terms import NO_SURVEY_TERMS, SURVEY_TERM_RANGES, SurveyTerms
+from mgemu_cobaya.galaxies.survey_terms import NO_SURVEY_TERMS, SOURCE_TERMS, SURVEY_TERM_RANGES, SurveyTerms
 from mgemu_cobaya.halos.tables import HaloTables
 from mgemu_cobaya.inference.likelihood import Parameters
 from mgemu_cobaya.numerics.arrays import Array
@@ -90,6 +90,15 @@ class SampleModel:
 def parameter_names(occupation: type[Occupation]) -> list[str]:
     """The occupation's parameters, then the survey terms."""
     return [*(field.name for field in fields(occupation)), *SURVEY_TERM_RANGES]
+
+
+def shared_names(sources: str | None) -> dict[str, str]:
+    """A run's names for the terms of a catalogue of sources that several samples may name."""
+    if sources is None:
+        return {}
+    if not (isinstance(sources, str) and sources.isidentifier()):
+        raise ValueError(f"`sources` is a name of letters, digits and underscores, not {sources!r}")
+    return {name: f"{sources}_{name}" for name in SOURCE_TERMS}
 
 
 def _as_class(occupation: str | type[Occupation]) -> type[Occupation]:

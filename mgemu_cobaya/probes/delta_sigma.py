@@ -1,19 +1,26 @@
 """DeltaSigma: the excess surface density of matter around the galaxies, which lensing measures."""
 
+from functools import partial
+
 import numpy as np
 from scipy.special import j0, j1
 
-from mgemu_cobaya.cosmology import comoving_distance
 from mgemu_cobaya.galaxies import observables
 from mgemu_cobaya.galaxies.layout import for_parts
+from mgemu_cobaya.galaxies.lensing import Lensing, Planes, checked_distribution
 from mgemu_cobaya.galaxies.statistics import Galaxies
+from mgemu_cobaya.galaxies.survey_terms import SurveyTerms
 from mgemu_cobaya.numerics.arrays import Array
 from mgemu_cobaya.probes.geometry import bin_average
-from mgemu_cobaya.probes.probe import Probe, check_positive
+from mgemu_cobaya.probes.probe import Predict, Probe, check_positive
+
+MEAN_Z_SLACK = 0.05  # The lenses' mean redshift has other weights than their effective one.
+NO_SOURCES = "magnification_slope and source_z_shift need delta_sigma with z_source or source_nz"
 
 
 class DeltaSigma(Probe):
-    name, options = "delta_sigma", ("z_source",)
+    name, options = "delta_sigma", ("z_source", "magnification_slope")
+    distributions = ("source_nz", "lens_nz")
     unit, length_power = "h Msun/pc^2", -2
     projected = lensed = True
     sacc_type = "galaxy_shearDensity_deltasigma"
@@ -24,10 +31,27 @@ class DeltaSigma(Probe):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_positive("z_source", self.z_source)
+        for name in self.distributions:
+            if (distribution := getattr(self, name)) is not None:
+                object.__setattr__(self, name, checked_distribution(name, distribution))
+        if self.z_source is not None and self.source_nz is not None:
+            raise ValueError("give the sources' redshifts once: as z_source or as source_nz")
+        if self.magnification_slope is not None:
+            SurveyTerms(magnification_slope=self.magnification_slope)  # which checks its range
+            if self.sources is None:
+                raise ValueError(NO_SOURCES)
+
+    @property
+    def sources(self) -> float | Array | None:
+        """Their one redshift, or their distribution."""
+        return self.z_source if self.source_nz is None else self.source_nz
 
     def check_redshift(self, z: float) -> None:
         if self.z_source is not None and self.z_source <= z:
             raise ValueError(f"z_source = {self.z_source:g} must lie behind the lenses at z = {z:g}")
+        if self.lens_nz is not None and abs((mean := Planes.of(self.lens_nz).mean) - z) > MEAN_Z_SLACK:
+            raise ValueError(f"lens_nz has the mean redshift {mean:.3g}, and the sample z = {z:g}")
+        self._lensing(z, None)
 
     def matrix(self, across: float = 1.0, along: float = 1.0) -> Array:
         """Shape (parts + 1, values): the transform of P_gm, then the signal of a point mass."""
@@ -39,13 +63,31 @@ class DeltaSigma(Probe):
     def converted_matrix(self, z: float, omegam: float, reference_omegam: float) -> Array:
         """The survey measured a shear, and multiplied it by the reference cosmology's critical density."""
         matrix = super().converted_matrix(z, omegam, reference_omegam)
-        if self.z_source is not None:
-            true, assumed = (_lensing_distance(one, z, self.z_source) for one in (omegam, reference_omegam))
-            matrix *= true / assumed
-        return matrix
+        lensing = self._lensing(z, reference_omegam)
+        return matrix * lensing.calibration(omegam) if lensing else matrix
+
+    def predictor(self, z: float, reference_omegam: float | None) -> Predict:
+        lensing = self._lensing(z, reference_omegam)
+        return partial(self._predict_for_sources, lensing) if lensing else self.predict
 
     def predict(self, galaxies: Galaxies, matrix: Array, out: Array) -> None:
+        if galaxies.terms.needs_sources:
+            raise ValueError(NO_SOURCES)
         out[:] = galaxies.observe_delta_sigma(galaxies.lensing_parts().dot(matrix[:-1]), matrix[-1])
+
+    def _predict_for_sources(self, lensing: Lensing, galaxies: Galaxies, matrix: Array, out: Array) -> None:
+        shift, slope = galaxies.terms.source_z_shift, galaxies.terms.magnification_slope
+        if slope is None:
+            slope = 1.0 if self.magnification_slope is None else self.magnification_slope
+        parts, inverse_area = galaxies.lensing_parts(), matrix[-1]
+        if shift or slope != 1:
+            factor, added = lensing.effects(galaxies.halos.matter, shift, slope)
+            parts, inverse_area = factor * parts, factor * inverse_area
+            parts[-added.size :] += added
+        out[:] = galaxies.observe_delta_sigma(parts.dot(matrix[:-1]), inverse_area)
+
+    def _lensing(self, z: float, reference_omegam: float | None) -> Lensing | None:
+        return None if self.sources is None else Lensing(z, self.sources, self.lens_nz, reference_omegam)
 
     def point_mass(self) -> Array:
         return observables.inverse_area(self.lower, self.upper)
@@ -59,9 +101,3 @@ class DeltaSigma(Probe):
     def per_spectrum(self, galaxies: Galaxies) -> Array:
         mean_density = galaxies.halos.cosmology.matter_density
         return observables.delta_sigma_matrix(self.lower, self.upper) * mean_density
-
-
-def _lensing_distance(omegam: float, z: float, z_source: float) -> float:
-    """Proportional to 1 / Sigma_crit."""
-    lens, source = comoving_distance(omegam, [z, z_source])
-    return lens * (1 - lens / source)

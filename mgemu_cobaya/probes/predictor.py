@@ -1,7 +1,7 @@
 """From galaxies to the data vector of a measurement."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 
 import numpy as np
@@ -11,7 +11,7 @@ from mgemu_cobaya.galaxies.statistics import Galaxies
 from mgemu_cobaya.numerics.arrays import Array
 from mgemu_cobaya.numerics.grids import Grid
 from mgemu_cobaya.numerics.recent import Recent
-from mgemu_cobaya.probes.probe import Probe
+from mgemu_cobaya.probes.probe import Predict, Probe
 
 # The conversion from a reference cosmology depends on omegam alone, so it is tabulated in that.
 _OMEGAM_RANGE = (0.1, 0.6)
@@ -19,7 +19,7 @@ _LN_OMEGAM = Grid(
     np.log(_OMEGAM_RANGE[0]) + math.log(6) * (1 - np.cos(np.linspace(0, math.pi, 8))) / 2, degree=7
 )
 
-Step = tuple[Callable[[Galaxies, Array, Array], None], Array, slice]
+Step = tuple[Predict, Array, slice]
 
 
 def rows_of(probes: Sequence[Probe]) -> list[slice]:
@@ -45,6 +45,7 @@ class Predictor:
         self.probes = tuple(probes)
         for probe in self.probes:
             probe.check_model_covers()
+        self._predicts = [probe.predictor(z, reference_omegam) for probe in self.probes]
         self._rows = rows_of(self.probes)
         self._size = self._rows[-1].stop
         self._fixed: list[Step] = []
@@ -69,7 +70,7 @@ class Predictor:
         return values
 
     def _steps(self, matrices: list[Array]) -> list[Step]:
-        return list(zip((probe.predict for probe in self.probes), matrices, self._rows, strict=True))
+        return list(zip(self._predicts, matrices, self._rows, strict=True))
 
     def _interpolate(self, omegam: float) -> list[Step]:
         check_domain({"omegam": omegam}, {"omegam": _OMEGAM_RANGE})

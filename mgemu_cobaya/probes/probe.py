@@ -1,7 +1,7 @@
 """What every probe has: values in bins, a matrix that predicts them, and its parts of a mock's covariance."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -15,6 +15,8 @@ from mgemu_cobaya.numerics.grids import K
 from mgemu_cobaya.numerics.hankel import checked_radii
 
 EDGE_SLACK = 1e-3  # Tables print edges to four figures.
+
+Predict = Callable[[Galaxies, Array, Array], None]
 
 
 def finite_array(name: str, values: ArrayLike, dimensions: int) -> Array:
@@ -52,6 +54,11 @@ class Probe:
     mu_bins
         If given, `rp_cut` removed whole cells, of this many from mu = 0 to 1, and the integral was divided by
         the range of mu that was left. That is pycorr's rule.
+    source_nz, lens_nz
+        Shape (2, redshifts): z and n(z) of the sources of `delta_sigma`, in place of `z_source`, and of its
+        lenses.
+    magnification_slope
+        Of those lenses, as in `SurveyTerms`. A parameter of this name overrides it.
     """
 
     kind: str
@@ -62,9 +69,13 @@ class Probe:
     z_source: float | None = None
     rp_cut: float | None = None
     mu_bins: float | None = None
+    source_nz: Array | None = None
+    lens_nz: Array | None = None
+    magnification_slope: float | None = None
 
     name: ClassVar[str]
-    options: ClassVar[tuple[str, ...]] = ()  # which of the fields after `upper` it takes
+    options: ClassVar[tuple[str, ...]] = ()  # which of the numbers after `upper` it takes,
+    distributions: ClassVar[tuple[str, ...]] = ()  # and which of the arrays
     unit: ClassVar[str | None] = None  # of the values, unless they are pure numbers
     length_power: ClassVar[int] = 0  # a physical value times (1 + z) to this power is a comoving one
     binned: ClassVar[bool] = True
@@ -97,7 +108,10 @@ class Probe:
             object.__setattr__(self, name, array)
         self.check_bins()
         for option in fields(self)[4:]:
-            if option.name not in self.options and getattr(self, option.name) is not None:
+            if (
+                option.name not in self.options + self.distributions
+                and getattr(self, option.name) is not None
+            ):
                 raise ValueError(f"{option.name} belongs to another probe, not to {self.kind}")
 
     # The data
@@ -185,6 +199,10 @@ class Probe:
     def predict(self, galaxies: Galaxies, matrix: Array, out: Array) -> None:
         """Write the values into `out`. This runs at every step of a chain."""
         raise NotImplementedError
+
+    def predictor(self, z: float, reference_omegam: float | None) -> Predict:
+        """`predict`, for a sample at this redshift that was measured in this cosmology."""
+        return self.predict
 
     def point_mass(self) -> Array:
         """The values that a unit mass on every galaxy would add."""

@@ -39,7 +39,7 @@ def _inside(table: BinnedTable, probe: str) -> NDArray[np.intp]:
 
 @cache
 def _predictor(probe: str, edges: tuple[float, ...], pi_max: float) -> Predictor:
-    options = {"pi_max": pi_max} if probe == "wp" else {}
+    options: dict = {"pi_max": pi_max} if probe == "wp" else {}
     return Predictor(
         [Probe(probe, np.ones(len(edges) - 1), np.array(edges[:-1]), np.array(edges[1:]), **options)], 0.0
     )

@@ -1,6 +1,9 @@
 """What the Cobaya likelihoods of galaxy samples and of cluster counts share."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import compress
+from types import MappingProxyType
 from typing import Any
 
 from cobaya.likelihood import Likelihood as CobayaLikelihood
@@ -30,8 +33,8 @@ class GivesResiduals:
 class HaloLikelihood(Checksummed, CobayaLikelihood):
     """A Cobaya component around a `Likelihood`. Subclasses set `redshifts` when they are initialised.
 
-    Those of a run share one model error. Each computes, and Cobaya caches, the ln L of its own data. The last
-    to be evaluated adds the term that couples them when it is asked for its value.
+    Those of a run share one model error, and perhaps a covariance. Each computes, and Cobaya caches, the ln L
+    of its own data. The last to be evaluated adds the term that couples them when it is asked for its value.
 
     Attributes
     ----------
@@ -47,14 +50,20 @@ class HaloLikelihood(Checksummed, CobayaLikelihood):
     _run: ModelError
     _coupled: Sequence["HaloLikelihood"] = ()
     _latex: Mapping[str, str]
+    _shared_names: Mapping[str, str] = MappingProxyType({})  # Cobaya asks before `likelihood` is built.
 
     def build(self, emulator: HaloEmulator, gravity: Gravity) -> Likelihood:
         raise NotImplementedError
 
-    @property
+    def run_name(self, name: str) -> str:
+        """The run's name for one of its parameters."""
+        return self._shared_names.get(name, self.prefix + name)
+
+    @cached_property
     def own_names(self) -> list[str]:
-        """The parameters that the run gives it, without their prefix."""
-        return [name.removeprefix(self.prefix) for name in self.input_params]
+        """Its own names for the parameters that the run gives it, in the order of `input_params`."""
+        shared = {key: name for name, key in self._shared_names.items()}
+        return [shared.get(key, key.removeprefix(self.prefix)) for key in self.input_params]
 
     def get_requirements(self) -> dict[str, Any]:
         return {"halos": {"z": self.redshifts}, "halo_emulator": None}
@@ -71,11 +80,11 @@ class HaloLikelihood(Checksummed, CobayaLikelihood):
             ]:
                 raise ValueError(f"this likelihood needs the parameter {', '.join(missing)}")
             likelihood.check_parameters(names)
-            label_inputs(
-                provider.model, {self.prefix + name: label(name, self.prefix, self._latex) for name in names}
-            )
+            prefixes = {name: self.run_name(name).removesuffix(name) for name in names}
+            labels = {prefix + name: label(name, prefix, self._latex) for name, prefix in prefixes.items()}
+            label_inputs(provider.model, labels)
             check_priors(
-                provider.model, {self.prefix + name: ends for name, ends in likelihood.domain.items()}
+                provider.model, {self.run_name(name): ends for name, ends in likelihood.domain.items()}
             )
             if self is list(halo_likelihoods(provider.model).values())[-1]:
                 self._join(provider.model)
@@ -98,7 +107,7 @@ class HaloLikelihood(Checksummed, CobayaLikelihood):
     def current_inputs(self) -> tuple[list[HaloTables], dict[str, float]]:
         """The halo tables and its own parameters, at the model's present point."""
         values = self.current_state["params"]
-        own = {name.removeprefix(self.prefix): float(values[name]) for name in self.input_params}
+        own = {name: float(values[key]) for name, key in zip(self.own_names, self.input_params, strict=True)}
         return list(map(self._get_halos, self.redshifts)), own
 
     def _join(self, model: Model) -> None:
@@ -109,9 +118,8 @@ class HaloLikelihood(Checksummed, CobayaLikelihood):
             like.comparison = comparison
         if run.is_coupled:
             # It is the run file's order, unless one needs another's result. Cobaya has no public list.
-            sharing = [
-                like for like in model._component_order if like in ours and like.likelihood.model_error
-            ]
+            coupled = list(compress(ours, run.coupled))
+            sharing = [like for like in model._component_order if like in coupled]
             sharing[-1]._coupled, sharing[-1]._run = sharing, run
         for line in run.describe():
             self.mpi_info("%s", line)
@@ -137,7 +145,7 @@ def mock_truth(model: Model) -> dict[str, float]:
     stated: dict[str, set[float]] = {}
     for like in halo_likelihoods(model).values():
         for name, value in like.likelihood.truth.items():
-            key = like.prefix + name if like.prefix + name in like.input_params else name
+            key = like.run_name(name) if like.run_name(name) in like.input_params else name
             if key in like.input_params or any(
                 key in theory.input_params for theory in model.theory.values()
             ):

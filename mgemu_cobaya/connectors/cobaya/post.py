@@ -1,9 +1,11 @@
 """Post-processing keeps the stored ln L of likelihoods that it does not recompute, and ours are coupled."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from mgemu_cobaya.connectors.cobaya.frames import variables_of
+from mgemu_cobaya.readers import read_measurement
 
 
 def refuse_to_split_shared_error() -> None:
@@ -17,8 +19,8 @@ def refuse_to_split_shared_error() -> None:
     before, added, after = map(_sharing, infos)
     if (kept := after - added) and (added or before != after):
         raise ValueError(
-            f"the likelihoods share one model error, so this change alters {', '.join(sorted(kept))} too: "
-            "list that under both `remove` and `add` as well"
+            f"the likelihoods share one model error or covariance, so this change alters "
+            f"{', '.join(sorted(kept))} too: list that under both `remove` and `add` as well"
         )
 
 
@@ -28,5 +30,11 @@ def _sharing(info: Mapping[str, Any]) -> set[str]:
         name
         for name, options in (info.get("likelihood") or {}).items()
         if {"data", "prefix", "reference"} <= set(options or ())
-        and str(options.get("model_error")).lower() == "true"
+        and (str(options.get("model_error")).lower() == "true" or _may_share_covariance(options["data"]))
     }
+
+
+def _may_share_covariance(data: Any) -> bool:
+    with suppress(ValueError, OSError):  # They may be counts of clusters, or the file may be gone.
+        return bool(read_measurement(data).shared_covariances)
+    return False

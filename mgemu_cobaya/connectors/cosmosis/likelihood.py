@@ -1,5 +1,6 @@
 """What the CosmoSIS modules of galaxy samples and of cluster counts share."""
 
+from itertools import chain, compress
 from typing import Any
 
 from cosmosis.datablock import DataBlock
@@ -34,9 +35,15 @@ class LikelihoodModule(Module):
     def configure(self, options: dict[str, Any]) -> None:
         self.halos = Halos.before(self)
         self.likelihood = self.build(options)
-        self.check_priors(self.name, self.likelihood.domain)
+        # The parameters that it shares with other modules are in the section of their sources' name.
+        shared, domain = self.likelihood.shared_names, self.likelihood.domain
+        self._sections = {self.name: [name for name in self.likelihood.parameter_names if name not in shared]}
+        for name, key in shared.items():
+            self._sections.setdefault(key.removesuffix(f"_{name}"), []).append(name)
+        for section in self._sections:
+            self.check_priors(section, domain)
         self.halos.redshifts.update(self.likelihood.redshifts)
-        self.keys: dict[str, str] = {}
+        self.keys: dict[str, dict[str, str]] = {}  # for each section
         self.coupled: list[LikelihoodModule] = []
         self._has_run = False
         self._latest: tuple[Inputs, Result] | None = None
@@ -55,7 +62,10 @@ class LikelihoodModule(Module):
 
     def inputs(self, block: DataBlock) -> Inputs:
         halos = tuple(self.halos.tables(block, z) for z in self.likelihood.redshifts)
-        return halos, read_values(block, self.name, self.keys)
+        values: dict[str, float] = {}
+        for section, keys in self.keys.items():
+            values |= read_values(block, section, keys)
+        return halos, values
 
     def result(self, block: DataBlock) -> Result:
         """Nearly always the latest, but CosmoSIS may skip this module and restore an older block."""
@@ -72,11 +82,13 @@ class LikelihoodModule(Module):
         block.put_double("data_vector", f"{self.name}_chi2", -2 * log_likelihood)
         block.put_int("data_vector", f"{self.name}_n", result.prediction.size)
 
-    def _find_keys(self, block: DataBlock) -> dict[str, str]:
-        keys = own_keys(
-            block, self.name, self.likelihood.parameter_names, self.likelihood.required_parameters
-        )
-        self.likelihood.check_parameters(keys)
+    def _find_keys(self, block: DataBlock) -> dict[str, dict[str, str]]:
+        required = self.likelihood.required_parameters
+        keys = {
+            section: own_keys(block, section, names, required if section == self.name else ())
+            for section, names in self._sections.items()
+        }
+        self.likelihood.check_parameters([*chain(*keys.values())])
         return keys
 
     def _join(self, block: DataBlock) -> None:
@@ -92,11 +104,16 @@ class LikelihoodModule(Module):
             modules = [self]
         for module in modules:
             module.keys = module._find_keys(block)
-        run = ModelError([Member(module.likelihood, f"{module.name}_", module.keys) for module in modules])
+        run = ModelError(
+            [
+                Member(module.likelihood, f"{module.name}_", [*chain(*module.keys.values())])
+                for module in modules
+            ]
+        )
         for module, comparison in zip(modules, run.comparisons, strict=True):
             module.comparison = comparison
         if run.is_coupled:
-            sharing = [module for module in modules if module.likelihood.model_error]
+            sharing = list(compress(modules, run.coupled))
             sharing[-1].coupled, sharing[-1]._run = sharing, run
         for line in run.describe():
             print(f"[{self.name}] {line}")

@@ -1,0 +1,160 @@
+"""The covariance of several samples' data: which samples it joins, and their `Correlation`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import combinations, product
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from scipy.linalg import block_diag
+from scipy.sparse.csgraph import connected_components
+
+from mgemu_cobaya.inference.correlation import Correlation, Place
+from mgemu_cobaya.inference.estimates import independent_estimates
+from mgemu_cobaya.inference.gaussian import Correction, Gaussian
+from mgemu_cobaya.inference.likelihood import Errors, Member
+from mgemu_cobaya.inference.measurement import ASYMMETRY, Measurement, check_size, require_positive_definite
+from mgemu_cobaya.inference.shared_covariance import SharedCovariance
+from mgemu_cobaya.inference.summary import Modes
+from mgemu_cobaya.numerics.arrays import Array, floats
+from mgemu_cobaya.numerics.options import naming
+from mgemu_cobaya.probes.probe import finite_array
+
+
+@runtime_checkable
+class Measured(Protocol):
+    """The likelihood of a galaxy sample."""
+
+    measurement: Measurement
+    of_data: Gaussian
+    covariance_correction: Correction
+
+
+def share_covariance(measurements: Sequence[Measurement], covariance: Any) -> list[Measurement]:
+    """Give several samples one covariance, in place of their own.
+
+    Parameters
+    ----------
+    measurements
+        The samples.
+    covariance
+        Of their `values`, joined in order, in the model's units. It is one matrix, or a list of rows of
+        blocks as for `numpy.block`.
+
+    Returns
+    -------
+    list of Measurement
+        The same samples, which any run that holds two or more of them takes as correlated.
+    """
+    ends = np.cumsum([0, *(one.values.size for one in measurements)])
+    if isinstance(covariance, list | tuple):
+        covariance = np.block([[floats("the covariance", block) for block in row] for row in covariance])
+    matrix = finite_array("the covariance", covariance, 2)
+    if matrix.shape != (ends[-1], ends[-1]):
+        raise ValueError(f"the covariance has the shape {matrix.shape}, and the samples {ends[-1]} values")
+    return [
+        replace(
+            one,
+            covariance=matrix[np.ix_(places, places)],
+            shared_covariances=(SharedCovariance.of(matrix, places, np.ones(places.size)),),
+        )
+        for one, places in zip(measurements, map(np.arange, ends[:-1], ends[1:]), strict=True)
+    ]
+
+
+def with_correlations(members: Sequence[Member], errors: Sequence[Errors | None]) -> list[Errors | None]:
+    """Each member's `errors`, and for those whose data are correlated also their `place`."""
+    samples = {i: one.likelihood for i, one in enumerate(members) if isinstance(one.likelihood, Measured)}
+    names = _names(members)
+    blocks, linked = {}, np.zeros((len(members),) * 2, dtype=bool)
+    for i, j in combinations(samples, 2):
+        with naming(f"{names[i]} and {names[j]}"):
+            if (block := _cross_covariance(samples[i].measurement, samples[j].measurement)).any():
+                blocks[i, j], linked[i, j] = block, True
+    result, labels = list(errors), connected_components(linked, directed=False)[1]
+    shared_by_others = next((one.shared for one in errors if one), None)
+    for label in dict.fromkeys(labels[i] for i, _ in blocks):
+        group = {i: samples[i] for i in samples if labels[i] == label}
+        with naming(f"the covariance of {', '.join(names[i] for i in group)}"):
+            joint = _joint(group, names, blocks)
+        own = {
+            i: errors[i] or _no_errors(one.of_data.data.size, shared_by_others) for i, one in group.items()
+        }
+        correlation = Correlation(
+            joint,
+            [group[i].of_data.with_errors(own[i].private) for i in group],
+            [own[i].shared for i in group],
+            members[0].likelihood.emulator.domain,
+        )
+        for position, i in enumerate(group):
+            result[i] = own[i]._replace(is_coupled=True, place=Place(correlation, position))
+    return result
+
+
+def describe_correlations(members: Sequence[Member], errors: Sequence[Errors | None]) -> list[str]:
+    """Lines for a run's log."""
+    groups: dict[Correlation, list[str]] = {}
+    for name, own in zip(_names(members), errors, strict=True):
+        if own and own.place:
+            groups.setdefault(own.place.group, []).append(name)
+    return [f"One covariance correlates the data of {', '.join(names)}" for names in groups.values()]
+
+
+def _names(members: Sequence[Member]) -> list[str]:
+    return [one.prefix.rstrip("_") or f"likelihood {i + 1}" for i, one in enumerate(members)]
+
+
+def _cross_covariance(first: Measurement, second: Measurement) -> Array:
+    total = np.zeros((first.values.size, second.values.size))
+    for a, b in product(first.shared_covariances, second.shared_covariances):
+        if a.checksum == b.checksum:
+            if a.overlaps(b):
+                raise ValueError("both take the same rows of one covariance, and each needs its own")
+            errors = np.sqrt(np.outer(first.covariance.diagonal(), second.covariance.diagonal()))
+            if not (np.abs((block := a.block(b)) - b.block(a).T) <= ASYMMETRY * errors).all():
+                raise ValueError("the covariance between them is not symmetric, or holds a NaN")
+            total += block
+    return total
+
+
+def _joint(
+    group: Mapping[int, Measured], names: Sequence[str], blocks: Mapping[tuple[int, int], Array]
+) -> Gaussian:
+    """Hartlap's factor is that of all the values that one estimate holds."""
+    correction, *others = {one.covariance_correction for one in group.values()}
+    if others:
+        raise ValueError("it is one matrix, so its samples need the same covariance_correction")
+    if any(one.of_data.tails for one in group.values()):
+        raise ValueError("sellentin_heavens is for a single sample: use hartlap")
+    owners = np.concatenate([np.full(one.of_data.data.size, i) for i, one in group.items()])
+    check_size(owners.size)
+    rows = {i: np.flatnonzero(owners == i) for i in group}
+    covariance = block_diag(*(one.measurement.covariance for one in group.values()))
+    for i, j in blocks.keys() & combinations(group, 2):
+        covariance[np.ix_(rows[i], rows[j])], covariance[np.ix_(rows[j], rows[i])] = (
+            blocks[i, j],
+            blocks[i, j].T,
+        )
+
+    counts, linked = np.zeros(owners.size, dtype=int), covariance != 0
+    for i, one in group.items():
+        for estimate in one.measurement.estimates:
+            inside = rows[i][estimate.rows]
+            counts[inside], linked[np.ix_(inside, inside)] = estimate.realisations, True
+    if (linked & np.not_equal.outer(counts, counts)).any():
+        raise ValueError("its correlated parts need the same n_realisations")
+    estimates = independent_estimates(linked, counts)
+    labels = [f"{label} of {names[i]}" for i, one in group.items() for label in one.measurement.labels]
+    require_positive_definite(covariance, estimates, labels)
+    data = np.concatenate([one.of_data.data for one in group.values()])
+    return Gaussian.of(data, covariance, estimates, correction)
+
+
+def _no_errors(size: int, shared_by_others: Modes | None) -> Errors:
+    return Errors(np.empty((0, size)), partial(_zero_modes, size, shared_by_others), is_coupled=True)
+
+
+def _zero_modes(size: int, shared_by_others: Modes | None, strength: Mapping[str, float]) -> Array:
+    """All coupled likelihoods have the same amplitudes, of which there must be at least one."""
+    return np.zeros((len(shared_by_others(strength)) if shared_by_others else 1, size))
