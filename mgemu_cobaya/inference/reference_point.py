@@ -53,7 +53,10 @@ _DOUBTFUL = 0.05  # While it is rarer than this, the search goes on.
 
 
 class Reference(NamedTuple):
-    """A point, and others that are spread around it as widely as the data allow."""
+    """A point, and others that are spread around it as widely as the data allow.
+
+    Its `chi2` includes the pull, which stands for a prior. So it has a degree of freedom for each value.
+    """
 
     point: Point
     nearby: Sequence[Point] = ()
@@ -123,7 +126,7 @@ class ReferenceFit:
                 self._ranges[name] = ends
 
     def _search(self) -> Reference:
-        """Modified gravity comes last, so that it cannot make up for a search that ended too soon."""
+        """Modified gravity comes last and must fit far better, so that it cannot hide a poor search."""
         fits: list[Reference] = []
 
         def is_doubtful() -> bool:
@@ -136,24 +139,26 @@ class ReferenceFit:
                 fits.append(self._fit_from(in_gr | held, held))
         if is_doubtful():  # The errors were those of the rough fit, which may lie far off.
             fits.append(self._refit(min(fits, key=lambda fit: fit.chi2).point))
+        best_in_gr = min(fits, key=lambda fit: fit.chi2).point
+        # GR can fit data that have a fifth force, but with other galaxies than the true ones.
         for gravity, name in GRAVITY_PARAMETER.items():
-            if name is not None and name in self._emulator.domain and is_doubtful():
-                strength = self._emulator.typical_parameters(gravity)[name]
-                self._free(name, self._emulator.domain[name], strength)
-                fits += [
-                    self._fit_from(in_gr | held | {name: strength}, held) for held in map(dict, starts[:2])
-                ]
-        best, *others = sorted(fits, key=lambda fit: fit.chi2)
-        if others and others[0].chi2 < best.chi2 + _RIVAL:
-            best = best._replace(nearby=[*best.nearby[: _NEARBY // 2], *others[0].nearby[: _NEARBY // 2]])
-        return best._replace(nearby=[*self._rival_corners(best) * 2, *best.nearby])
+            if name is not None and name in self._emulator.domain:
+                typical = {name: self._emulator.typical_parameters(gravity)[name]}
+                self._free(name, self._emulator.domain[name], typical[name])
+                fits.append(self._refit(best_in_gr | typical))
+                if is_doubtful():
+                    fits += [self._fit_from(in_gr | held | typical, held) for held in map(dict, starts[:2])]
+        best, *others = sorted(fits, key=lambda fit: fit.chi2 + _RIVAL * (fit.point.keys() != in_gr.keys()))
+        rivals = [fit for fit in others if fit.chi2 < best.chi2 + _RIVAL]
+        nearby = [point for fit in rivals for point in fit.nearby[: _NEARBY // len(rivals)]]
+        return best._replace(nearby=[*self._rival_corners(best) * 2, *best.nearby, *nearby])
 
     def _rival_corners(self, best: Reference) -> list[Point]:
         exact, rivals = self._exact(best.point), []
         for held in filter(None, map(self._of_all_samples, _CORNERS)):
             if names := [name for name in self._ranges if name in best.point and name not in held]:
-                point = self._minimise(exact, best.point | held, names, tolerance=0.03)[0]
-                if self._chi2(exact, point) < best.chi2 + _RIVAL:
+                point, fit = self._minimise(exact, best.point | held, names, tolerance=0.03)
+                if fit.fun @ fit.fun < best.chi2 + _RIVAL:
                     rivals.append(point)
         return rivals
 
@@ -175,15 +180,12 @@ class ReferenceFit:
     def _refit(self, point: Point) -> Reference:
         names, exact = [name for name in self._ranges if name in point], self._exact(point)
         point, fit = self._minimise(exact, point, names, tolerance=0.002)
-        return Reference(point, self._around(point, names, fit.jac), self._chi2(exact, point))
+        return Reference(point, self._around(point, names, fit.jac), float(fit.fun @ fit.fun))
 
     def _exact(self, point: Point) -> Residuals:
         """Under the emulators' errors at `point`."""
         modes = self._errors(point)
         return {i: data.with_errors(modes[i]).residual for i, data in self._data.items()}
-
-    def _chi2(self, residuals: Residuals, point: Point) -> float:
-        return float(np.square(self._residuals(residuals, point)).sum())
 
     def _fit_occupation(self, residuals: Residuals, point: Point) -> Point:
         """From the best of occupations spread over their plausible ranges, with the rest as in `point`."""
@@ -196,7 +198,7 @@ class ReferenceFit:
 
         def cost(trial: Point) -> float:
             try:
-                return self._chi2(residuals, trial)
+                return float(np.square(self._residuals(residuals, trial)).sum())
             except OutsideDomainError:
                 return np.inf
 
