@@ -8,6 +8,7 @@ from running import HOD, require
 from mgemu_cobaya import Cosmology, HaloEmulator, HaloModel, SurveyTerms, Zheng07
 from mgemu_cobaya.inference.sample_model import SampleModel
 from mgemu_cobaya.probes import Probe
+from mgemu_cobaya.readers import read_measurement
 
 EMULATOR = HaloEmulator()
 UNIVERSE = Cosmology(omegam=0.31, h=0.68, S8=0.82)
@@ -161,3 +162,28 @@ def test_the_data_state_a_slope_and_a_parameter_overrides_it():
 def test_redshifts_that_cannot_be_used_are_refused(options, terms, message):
     with pytest.raises(ValueError, match=message):
         predicted(0.5, options, **terms)
+
+
+def test_distributions_from_tables(tmp_path):
+    edges = np.linspace(0, 3, 61)
+    middles = edges[:-1] + 0.025
+    near, far = np.exp(-0.5 * ((middles - 0.5) / 0.1) ** 2), middles**2 * np.exp(-2 * middles)
+    np.savetxt(tmp_path / "nz.txt", np.c_[edges[:-1], middles, near, far], header="z_low z_mid lens source")
+    np.savetxt(tmp_path / "two.txt", np.c_[middles, far])
+    np.savetxt(tmp_path / "signal.txt", np.c_[R, 10 / R, np.full(R.size, 0.9)], header="r ds z_s")
+    probe = {"file": tmp_path / "signal.txt", "columns": {"radius": 1, "value": 2}, "bins": "points"}
+    probe |= {"unit": "h Msun/pc^2", "relative_error": 0.1}
+    probe["lens_nz"] = {"file": tmp_path / "nz.txt", "columns": {"z": "z_mid", "value": "lens"}}
+
+    def read(source_nz, **more):
+        top = {"comoving": True, "length_unit": "Mpc/h", "reference_omegam": 0.3, **more}
+        return read_measurement(top | {"delta_sigma": probe | {"source_nz": source_nz}})
+
+    for sources in (tmp_path / "two.txt", {"file": tmp_path / "nz.txt", "columns": {"lower": 1, "value": 4}}):
+        found = read(sources)
+        np.testing.assert_allclose(found.probes[0].source_nz, [middles, far])
+        assert (found.z, found.probes[0].z_source) == (pytest.approx(0.5), None)
+    with pytest.raises(ValueError, match="source_nz: give `columns`"):
+        read(tmp_path / "nz.txt")
+    with pytest.raises(ValueError, match=r"z is 0\.3 in the run file but 0\.5 in the mean of lens_nz"):
+        read(tmp_path / "two.txt", z=0.3)

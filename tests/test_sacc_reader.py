@@ -47,7 +47,24 @@ def test_one_sample_comes_out_sorted_with_its_covariance(path):
     assert np.array_equal(found.covariance[1:, 1:], covariance_of(found.values[1:]))
     _, wp, lensing = found.probes
     assert (wp.upper.tolist(), wp.pi_max) == ([2, 4, 8], 80)
-    assert (found.z, lensing.z_source) == pytest.approx((0.3, 1.0))
+    means = [np.average(z, weights=density) for z, density in (lensing.lens_nz, lensing.source_nz)]
+    assert (found.z, *means) == pytest.approx((0.3, 0.3, 1.0))
+
+
+def test_a_stated_source_redshift_replaces_the_distributions(path):
+    data = {"sacc": path, **LOW, "delta_sigma": {**LOW["delta_sigma"], "z_source": 1.1}}
+    lensing = read_measurement(data).probes[1]
+    assert (lensing.z_source, lensing.source_nz, lensing.lens_nz) == (1.1, None, None)
+
+
+def test_samples_of_one_file_keep_the_covariance_between_them(path):
+    low, high = (
+        read_measurement({"sacc": path, **LOW}),
+        read_measurement({"sacc": path, **STATED, "tracer": "high"}),
+    )
+    (ours,), (theirs,) = low.shared_covariances, high.shared_covariances
+    assert ours.checksum == theirs.checksum
+    assert np.array_equal(ours.block(theirs), np.outer(low.values, high.values))
 
 
 def test_values_at_radii(path):

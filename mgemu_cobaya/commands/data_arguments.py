@@ -13,7 +13,7 @@ from cobaya.yaml import InputSyntaxError, yaml_load_file
 from mgemu_cobaya.clusters.data import FORMAT as CLUSTER_FORMAT
 from mgemu_cobaya.clusters.data import ClusterData
 from mgemu_cobaya.inference.measurement import KINDS, Measurement
-from mgemu_cobaya.readers import PATH_KEYS, expand_path, read_measurement
+from mgemu_cobaya.readers import PATH_KEYS, expand_path, is_no_file, read_measurement
 from mgemu_cobaya.readers.clusters import read_clusters
 
 _ROLES = ("radius", "lower", "upper", "value", "error")
@@ -27,7 +27,16 @@ _SAMPLE_KEYS = (
     "reference_h",
     "n_realisations",
 )
-_NUMBERS = ("value", "error", "relative_error", "pi_max", "z_source", "row", "n_realisations")
+_NUMBERS = (
+    "value",
+    "error",
+    "relative_error",
+    "pi_max",
+    "z_source",
+    "magnification_slope",
+    "row",
+    "n_realisations",
+)
 _EXAMPLE = (
     "mgemu init --wp wp.txt radius=1 value=2 covariance=cov.txt bins=0.5,80,30 pi_max=100 "
     "--z 0.26 --length-unit Mpc/h --comoving --reference-omegam 0.279"
@@ -145,6 +154,8 @@ def _number_or_text(text: str) -> float | str:
 
 def absolute(data: Any) -> Any:
     """The same data, to be read from any folder."""
+    if isinstance(data, list):
+        return ["none" if is_no_file(one) else absolute(one) for one in data]
     if not isinstance(data, Mapping):
         return str(expand_path(data).absolute())
     return {

@@ -17,6 +17,7 @@ from mgemu_cobaya.probes import probe_class
 FORMAT = Format("mgemu measurement", 2)
 
 _SHARED = "shared_covariances"
+_WIDEST_SHARED = 10 * MAX_VALUES  # A SACC file may hold many more values than one run fits.
 _DESCRIBED_OPTION = re.compile(
     r"; (occupation|log10_mass_range|satellite_concentration|satellite_profile): ([^;]+)"
 )
@@ -118,12 +119,11 @@ def read_model_options(file: h5py.File) -> dict[str, Any]:
 
 
 def _read_shared(checksum: str, group: h5py.Group) -> SharedCovariance:
-    places, factors, rows = (bounded_array(group[name]) for name in ("places", "factors", "rows"))
-    if not (
-        rows.ndim == 2 and places.shape == factors.shape == rows.shape[:1] and places.max() < rows.shape[1]
-    ):
+    places, factors, rows = bounded_array(group["places"]), bounded_array(group["factors"]), group["rows"]
+    fit_together = rows.ndim == 2 and places.shape == factors.shape == rows.shape[:1]
+    if not (fit_together and places.max() < rows.shape[1] <= _WIDEST_SHARED):
         raise ValueError(f"the datasets of {group.name} do not fit together")
-    return SharedCovariance(checksum, places.astype(int), factors, rows)
+    return SharedCovariance(checksum, places.astype(int), factors, rows[()])
 
 
 def _read_realisations(file: h5py.File) -> int | dict | None:

@@ -13,7 +13,7 @@ from mgemu_cobaya.numerics.storage import PathLike
 
 Data = PathLike | Mapping[str, Any]
 
-PATH_KEYS = ("file", "covariance", "sacc", "DR", "RR")
+PATH_KEYS = ("file", "covariance", "sacc", "DR", "RR", "source_nz", "lens_nz", "blocks")
 _TABLE_SUFFIXES = (".txt", ".dat", ".csv", ".tsv", ".ecsv", ".npy", ".fits", ".sacc")
 
 
@@ -51,12 +51,19 @@ def refuse_sacc_of_clusters(path: Path) -> None:
         raise ValueError(f"{path} is a SACC file of cluster counts: ClusterCounts needs them as a table")
 
 
-def source_files(data: Data) -> list[Path]:
+def source_files(data: Data | list) -> list[Path]:
     """Every file that `data` names, each once, in an order that the order of its keys does not change."""
+    if isinstance(data, list):  # The blocks of a covariance.
+        return [path for one in data if not is_no_file(one) for path in source_files(one)]
     if not isinstance(data, Mapping):
         return [expand_path(data)]
     keys = [key for key in sorted(data, key=str) if isinstance(data[key], Mapping) or key in PATH_KEYS]
     return list(dict.fromkeys(path for key in keys if data[key] for path in source_files(data[key])))
+
+
+def is_no_file(block: object) -> bool:
+    """Whether an entry of a covariance's `blocks` stands for zeros."""
+    return str(block).lower() in ("none", "0")
 
 
 def expand_path(path: object) -> Path:

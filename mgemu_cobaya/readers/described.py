@@ -3,23 +3,28 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from mgemu_cobaya.galaxies.lensing import Planes, checked_distribution
 from mgemu_cobaya.inference.measurement import Measurement, check_size
 from mgemu_cobaya.numerics.arrays import Array
 from mgemu_cobaya.numerics.options import Count, Options, checked, naming
 from mgemu_cobaya.probes import MULTIPOLE_KINDS, MULTIPOLES, PROBES, expand_kinds
+from mgemu_cobaya.probes.delta_sigma import MEAN_Z_SLACK
 from mgemu_cobaya.readers.covariances import Block, read_covariance
 from mgemu_cobaya.readers.facts import RUN_FILE, Stated, agreed, statements
 from mgemu_cobaya.readers.files import read_table
 from mgemu_cobaya.readers.multipoles import check_covariance_order, split_multipoles
 from mgemu_cobaya.readers.probes import ReadProbe, read_probe
+from mgemu_cobaya.readers.redshifts import read_distribution
 from mgemu_cobaya.readers.schema import sample_schema
+from mgemu_cobaya.readers.shared_parts import shared_parts
 from mgemu_cobaya.readers.tables import Table
 
 # dsigma's columns, and SACC's n(z), are means with other weights than those of an effective redshift.
-_MEAN_REDSHIFTS = {"z": ("z_l", 0.05), "z_source": ("z_s", 0.25)}
+_MEAN_REDSHIFTS = {"z": ("z_l", MEAN_Z_SLACK), "z_source": ("z_s", 0.25)}
 _OMEGAM = (
     "the Omega_m that turned angles and redshifts into distances, "
     "or `reference_omegam: none` for true distances, as in a simulation box"
@@ -47,6 +52,7 @@ def read_described(data: Options) -> Measurement:
         raise ValueError(f"`data` must give `sacc`, or at least one of {', '.join(PROBES)}, {MULTIPOLES}")
     check_size(sum(map(len, tables.values())))
     tables = {kind: _with_mean_redshifts(tables[kind]) for kind in PROBES if kind in tables}
+    tables = {kind: _with_distributions(kind, top[kind], table) for kind, table in tables.items()}
     sections = {kind: _inherit(kind, top) for kind in tables}
     if "covariance" in top:
         blocks.append(_read_joint(top["covariance"], tables))
@@ -63,7 +69,9 @@ def read_described(data: Options) -> Measurement:
             probes[kind] = read_probe(kind, sections[kind], table, z, h, omegam is not None and z > 0)
     blocks += [read.block for read in probes.values() if read.block]
     owners = np.concatenate([np.full(read.kept.size, kind) for kind, read in probes.items()])
-    covariance = _covariance(probes, blocks, owners)
+    covariance, shared = _covariance(probes, blocks, owners), shared_parts(probes, blocks, owners)
+    for part in shared:  # Probes that were cut from one matrix are correlated by it too.
+        covariance = np.where(np.outer(part.places >= 0, part.places >= 0), part.block(part), covariance)
     said = {kind: _realisations(kind, top, tables[kind], blocks) for kind in tables}
     counts = {}
     for kind in tables:  # What is said of one probe holds for its whole matrix.
@@ -71,7 +79,15 @@ def read_described(data: Options) -> Measurement:
         if count := agreed("n_realisations", [one for other in sorted(correlated) for one in said[other]]):
             counts[kind] = checked("n_realisations", count, Count)
     found = tuple(read.probe for read in probes.values())
-    whole = Measurement(z, found, covariance, omegam, counts or None, description=top.get("description", ""))
+    whole = Measurement(
+        z,
+        found,
+        covariance,
+        omegam,
+        counts or None,
+        description=top.get("description", ""),
+        shared_covariances=shared,
+    )
     if not any("order" in top.get(kind, {}).get("ignore", ()) for kind in MULTIPOLE_KINDS):
         check_covariance_order(whole.covariance, whole.slices, {probe.kind: probe.upper for probe in found})
     return whole
@@ -102,6 +118,18 @@ def _with_mean_redshifts(table: Table) -> Table:
     return replace(table, facts=facts)
 
 
+def _with_distributions(kind: str, options: dict[str, Any], table: Table) -> Table:
+    """Reads the n(z) that `options` name, and puts them in their place. The lenses' states a redshift."""
+    for name in PROBES[kind].distributions:
+        if isinstance(options.get(name), Mapping):
+            with naming(f"{kind}: {name}"):
+                options[name] = read_distribution(options[name])
+    if "lens_nz" not in options:
+        return table
+    mean = Planes.of(checked_distribution("lens_nz", options["lens_nz"])).mean
+    return replace(table, facts=[*table.facts, ("z", Stated(mean, "the mean of lens_nz", MEAN_Z_SLACK))])
+
+
 def _inherit(kind: str, top: Options) -> Options:
     shared = {key: top[key] for key in ("z", "reference_omegam", "reference_h", "comoving") if key in top}
     if PROBES[kind].binned and "length_unit" in top:
@@ -122,7 +150,9 @@ def _read_joint(options: Options, tables: Mapping[str, Table]) -> Block:
         )
     block = read_covariance(options, {kind: len(tables[kind]) for kind in order})
     if np.allclose(block.matrix.diagonal(), 1, rtol=0, atol=1e-6):
-        raise ValueError(f"{options['file']} has ones on its diagonal: it is a correlation matrix")
+        raise ValueError(
+            f"{options.get('file', 'the covariance')} has ones on its diagonal: it is a correlation matrix"
+        )
     return block
 
 

@@ -20,7 +20,7 @@ from mgemu_cobaya.readers.units import unit_factor
 _LENGTH = "Mpc/h"
 _Z_SOURCE = (
     "the sources' effective redshift, to convert Sigma_crit from the reference cosmology, "
-    "or `z_source: none` to accept an error of several per cent"
+    "or their distribution `source_nz`, or `z_source: none` to accept an error of several per cent"
 )
 _MU_BINS = (
     "the number of bins from mu = 0 to 1 if `rp_cut` removed whole cells and the rest was rescaled, as "
@@ -89,7 +89,10 @@ def read_probe(
         requests["mu_bins"] = _MU_BINS
     elif "mu_bins" in stated and "mu_bins" not in options:
         del stated["mu_bins"]  # Without a cut, what a header says of it changes nothing.
+    if "source_nz" in options and "z_source" not in options:
+        del stated["z_source"]  # The distribution says more than a mean in the table does.
     own = {name: agreed(name, stated[name], requests.get(name, "")) for name in stated}
+    own |= {name: options[name] for name in probe.distributions if name in options}
     edges = bin_edges(options.get("bins"), treecorr_bins(settings, len(table)), columns)
     lower, upper = (edge[kept] * length * stretch for edge in edges)
     return ReadProbe(Probe(kind, values * factor, lower, upper, **own), kept, factor, block)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sacc import Sacc
 
+from mgemu_cobaya.galaxies.lensing import Planes
 from mgemu_cobaya.probes import MULTIPOLES, PROBES, Monopole
 from mgemu_cobaya.readers import refuse_sacc_of_clusters
 from mgemu_cobaya.readers.covariances import Block
@@ -56,7 +57,13 @@ def read_sacc(top: dict[str, Any]) -> tuple[dict[str, Table], list[Block]]:
         raise ValueError(f"{path} holds none of {', '.join(known)}. {contents}")
     if not set.intersection(*samples):
         raise ValueError(f"the probes in {path} are of different samples: choose one with `tracer`")
-    return tables, [Block(file.covariance.dense, places, [])] if file.has_covariance() else []
+    if not file.has_covariance():
+        return tables, []
+    return tables, [Block(whole := file.covariance.dense, places, [], whole)]
+
+
+def _mean(distribution: np.ndarray) -> float:
+    return Planes.of(distribution).mean
 
 
 def _table(path: Path, file: Sacc, kind: str, indices: np.ndarray, options: dict) -> tuple[Table, np.ndarray]:
@@ -72,7 +79,11 @@ def _table(path: Path, file: Sacc, kind: str, indices: np.ndarray, options: dict
     cells["value"] = [point.value for point in points]
     traced = [file.get_tracer(name) for name in dict.fromkeys(points[0].tracers)]
     if all(np.size(getattr(one, "nz", ())) > 1 for one in traced):
-        means = sorted(np.trapezoid(one.z * one.nz, one.z) / np.trapezoid(one.nz, one.z) for one in traced)
+        distributions = sorted((np.array([one.z, one.nz]) for one in traced), key=_mean)
+        means = list(map(_mean, distributions))
+        if len(traced) == 2 and not options.keys() & {"z_source", "source_nz"}:
+            options.setdefault("lens_nz", distributions[0])
+            options["source_nz"] = distributions[1]
         cells = {name: [z] * len(points) for name, z in zip(("z_l", "z_s"), means, strict=False)} | cells
     has_edges = "rmin" in cells and "bins" not in options
     bins = {"lower": "rmin", "upper": "rmax"} if has_edges else {"radius": "radius"}

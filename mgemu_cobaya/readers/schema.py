@@ -10,7 +10,7 @@ from mgemu_cobaya.clusters.data import MassDefinition, Proxy
 from mgemu_cobaya.numerics.options import Count, Number, OneOrMore, Plain, described_as, mapping_of
 from mgemu_cobaya.probes import MULTIPOLE_KINDS, MULTIPOLES, PROBES, Monopole, Probe, refuse_other_orders
 from mgemu_cobaya.probes.multipoles import multipole_kind
-from mgemu_cobaya.readers import expand_path
+from mgemu_cobaya.readers import expand_path, is_no_file
 
 BIN_FORMS = "{min: ..., max: ..., count: ..., spacing: log or linear}, a list of edges, or `points`"
 LENGTH_OPTIONS = ("pi_max", "rp_cut")  # They may have a unit, as in "60 Mpc/h".
@@ -35,9 +35,20 @@ _TABLE = _FILE | {"delimiter": _Delimiter, "transpose": bool, "missing": _Words}
 _SHARED = {"comoving": bool, "n_realisations": described_as(Count | _None, "a count, or the word none")}
 
 
-def _covariance(**more: Any) -> Any:
+def _file_with(keys: dict[str, Any]) -> Any:
     path_alone = BeforeValidator(lambda given: given if isinstance(given, Mapping) else {"file": given})
-    return Annotated[mapping_of(_FILE | {"file": Required[_Path]} | more), path_alone]
+    return Annotated[mapping_of(keys), path_alone]
+
+
+def _covariance(**more: Any) -> Any:
+    cell = Annotated[Any, BeforeValidator(lambda given: "none" if is_no_file(given) else expand_path(given))]
+    blocks = Annotated[list[list[cell]], Field(min_length=1)]
+    return _file_with(_FILE | {"blocks": blocks, "block": Count, "rows": tuple[Count, Count]} | more)
+
+
+def _distribution() -> Any:
+    columns = mapping_of(dict.fromkeys(("z", "lower", "value"), _Column))
+    return _file_with(_TABLE | {"file": Required[_Path], "columns": columns})
 
 
 def _section(probe: type[Probe], *more_roles: str, **more_keys: Any) -> Any:
@@ -48,6 +59,7 @@ def _section(probe: type[Probe], *more_roles: str, **more_keys: Any) -> Any:
     else:
         keys |= {"value": Number, "error": Number, "row": Count}
     keys |= {name: _Text if name in LENGTH_OPTIONS else _NumberOrNone for name in probe.options}
+    keys |= {name: _distribution() for name in probe.distributions}
     keys |= {"unit": _Text} if probe.unit else {}
     roles = ("value", "error", "radius", "lower", "upper") if probe.binned else ("value", "error")
     columns = _of_known_orders(mapping_of(dict.fromkeys(roles + more_roles, _Column)))
