@@ -2,6 +2,7 @@
 
 import math
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,9 @@ from mgemu_cobaya.clusters.data import save_clusters
 from mgemu_cobaya.clusters.likelihood import ClusterLikelihood
 from mgemu_cobaya.clusters.mock import make_cluster_mock
 from mgemu_cobaya.inference.coupling import chi2_gain
+from mgemu_cobaya.inference.joint_covariance import share_covariance
+from mgemu_cobaya.inference.measurement_file import save_measurement
+from mgemu_cobaya.inference.mock import blank_probe, make_mock
 from mgemu_cobaya.inference.planck import PlanckPrior
 from mgemu_cobaya.readers import expand_path
 
@@ -132,6 +136,33 @@ def test_options_tables_and_several_samples(tmp_path):
     assert result.block["data_vector", "near_covariance"] == pytest.approx(gaussian.covariance, rel=1e-12)
     chi2 = result.block["data_vector", "near_chi2"] - gaussian.penalty
     assert residual @ vector["inverse_covariance"] @ residual == pytest.approx(chi2, rel=1e-6)
+
+
+@pytest.mark.parametrize("model_error", [True, False])
+def test_samples_that_share_a_covariance_and_their_sources(tmp_path, model_error):
+    probes = [replace(blank_probe("delta_sigma", (0.5, 30, 4)), z_source=1.2, magnification_slope=3.0)]
+    mocks = [make_mock("GR", z=z, probes=probes, seed=1) for z in (0.3, 0.5)]
+    errors = 0.05 * np.concatenate([mock.values for mock in mocks])
+    near, far = share_covariance(mocks, np.outer(errors, errors) * (1 + np.eye(8)))
+    stated = {"omegam": 0.3, "h": 0.69, "S8": 0.82, **HOD}
+    modules, samples = {}, {}
+    for name, one in {"near": near, "far": far}.items():
+        save_measurement(one, path := tmp_path / f"{name}.h5")
+        modules[name] = {
+            "data": path,
+            "sources": "hsc",
+            "reference": stated,
+            "model_error": "FT"[model_error],
+        }
+        samples[f"{name}_"] = SampleLikelihood(
+            one, gravity="fR", sources="hsc", reference=stated, model_error=model_error
+        )
+    values = {"near": HOD, "far": HOD, "hsc": {"shear_bias": 0.05, "source_z_shift": -0.1}}
+    point = {f"{section}_{name}": value for section in values for name, value in values[section].items()}
+    expected = Analysis(samples).log_likelihood(COSMOLOGY | point)
+    assert start(pipeline(THEIRS, values, modules)).like == pytest.approx(expected, abs=1e-8)
+    with pytest.raises(Exception, match=r"unknown parameter shear_bias in \[near\]"):
+        start(pipeline(THEIRS, values | {"near": HOD | {"shear_bias": 0.01}}, modules))
 
 
 def test_neutrinos_and_planck_are_the_same_in_python_cobaya_and_cosmosis():

@@ -58,6 +58,22 @@ def test_init_starts_at_the_fit_of_a_users_table_whatever_it_is_called(tmp_path,
     assert np.linalg.eigvalsh(info["sampler"]["mcmc"]["covmat"])[0] > 0
 
 
+def test_samples_share_the_terms_of_their_sources():
+    probes = [blank_probe("wp", (3, 30, 5)), replace(blank_probe("delta_sigma", (3, 30, 5)), z_source=1.2)]
+    for name, z in {"near": 0.3, "far": 0.5}.items():
+        save_measurement(make_mock("GR", LRG, z, probes), f"{name}.h5")
+    terms = ["--shear-bias", "0.01+-0.02", "--source-z-shift", "0.05", "--assembly-bias", "1+-0.05"]
+    assert main(["init", "near.h5", "far.h5", "--gravity", "GR", *terms]) == 0
+    params = load_input_file("GR.yaml")["params"]
+    assert params["shared_shear_bias"]["prior"] == {"dist": "norm", "loc": 0.01, "scale": 0.02}
+    assert params["shared_source_z_shift"] == 0.05
+    assert {name for name in params if "bias" in name} == {
+        "near_assembly_bias",
+        "far_assembly_bias",
+        "shared_shear_bias",
+    }
+
+
 def test_a_mock_is_fitted_with_its_own_options_and_terms(capsys):
     terms = {"assembly_bias": 1.05, "shear_bias": 0.04}
     mock = make_mock("GR", terms, log10_mass_range=(12.5, 14.0), satellite_concentration="diemer19")

@@ -16,6 +16,7 @@ from mgemu_cobaya.inference.unknowns import GALAXY_PRIORS
 Data = Measurement | ClusterData
 
 TREATMENTS = ("sample", "marginalise")
+Treatment = str | float | tuple[float, float]  # one of those, a value, or a normal prior's mean and width
 
 _CALIBRATION = {"mass_bias": (0.5, 1.5), "mass_scatter": (0.05, 0.5)}
 _SATELLITES_REACH, _BARYONS_REACH = 3.0, 1.0  # Mpc/h
@@ -57,7 +58,7 @@ def cluster_priors() -> dict[str, Any]:
 
 
 def galaxy_priors(
-    data: Measurement, options: Mapping[str, Any], terms: Mapping[str, str | float], prefix: str
+    data: Measurement, options: Mapping[str, Any], terms: Mapping[str, Treatment], prefix: str
 ) -> dict[str, Any]:
     """The occupation and the survey terms, under names that still lack the `prefix`.
 
@@ -75,11 +76,13 @@ def galaxy_priors(
             params[field.name] = data.truth[field.name]
 
     fitted = data.select(options.get("probes"), options.get("scale_cuts"))
-    for name, treatment in (_default_treatments(fitted, data.truth) | dict(terms)).items():
+    for name, treatment in {**_default_treatments(fitted, data.truth), **terms}.items():
         prior = GALAXY_PRIORS.get(name)
         if treatment == "marginalise":
             if prior is None:
                 raise ValueError(f"{name} has no general prior to marginalise under: sample it or fix it")
+        elif isinstance(treatment, tuple):
+            params[name] = {"prior": {"dist": "norm", "loc": treatment[0], "scale": treatment[1]}}
         elif treatment != "sample":
             params[name] = treatment
         elif prior and prior.logarithmic:

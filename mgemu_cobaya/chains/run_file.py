@@ -9,12 +9,14 @@ from cobaya.model import Model
 from cobaya.yaml import yaml_load_file
 from yaml import SafeDumper, ScalarNode, dump
 
-from mgemu_cobaya.chains.default_priors import cluster_priors, cosmology_priors, galaxy_priors
+from mgemu_cobaya.chains.default_priors import Treatment, cluster_priors, cosmology_priors, galaxy_priors
 from mgemu_cobaya.chains.scores import Scores
 from mgemu_cobaya.chains.search import Profile
 from mgemu_cobaya.clusters.data import ClusterData
 from mgemu_cobaya.cosmology import Gravity
+from mgemu_cobaya.galaxies.survey_terms import SOURCE_TERMS
 from mgemu_cobaya.inference.measurement import Measurement
+from mgemu_cobaya.inference.sample_model import shared_names
 from mgemu_cobaya.numerics.arrays import Array
 from mgemu_cobaya.readers import expand_path
 
@@ -36,7 +38,7 @@ def new_run(
     sources: Mapping[str, Any],
     data: Mapping[str, Measurement | ClusterData],
     options: Mapping[str, Any],
-    terms: Mapping[str, str | float],
+    terms: Mapping[str, Treatment],
     planck: bool,
 ) -> dict[str, Any]:
     """A run with the default priors, and as yet no start and no sampler.
@@ -48,7 +50,7 @@ def new_run(
     options
         Those of every galaxy likelihood, and `halo_definition`. They override a mock's own.
     terms
-        For some survey terms, one of `TREATMENTS` or a value.
+        For some survey terms, what to do with it. The samples share those of the lensed sources.
     planck
         Whether to add the Planck prior.
     """
@@ -62,10 +64,13 @@ def new_run(
             block, priors = {"class": CLUSTERS, "data": sources[name], **one.model_options}, cluster_priors()
         else:
             block = {"class": GALAXIES, "data": sources[name], **one.model_options, **options}
+            if prefix and terms.keys() & SOURCE_TERMS:
+                block["sources"] = "shared"
             priors = galaxy_priors(one, block, terms, prefix)
         definitions |= {options.get("halo_definition", block.pop("halo_definition", None))} - {None}
         blocks[name] = block | ({"prefix": prefix} if prefix else {})
-        params |= {prefix + key: prior for key, prior in priors.items()}
+        shared = shared_names(block.get("sources"))
+        params |= {shared.get(key, prefix + key): prior for key, prior in priors.items()}
     if len(definitions) > 1:
         raise ValueError("the mocks were made with different haloes: choose with --halo-definition")
     theory = {"gravity": gravity} | ({"halo_definition": definitions.pop()} if definitions else {})

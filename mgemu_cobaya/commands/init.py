@@ -11,7 +11,7 @@ from typing import Any, get_args
 import numpy as np
 
 from mgemu_cobaya.chains.chain import build_model
-from mgemu_cobaya.chains.default_priors import TREATMENTS
+from mgemu_cobaya.chains.default_priors import TREATMENTS, Treatment
 from mgemu_cobaya.chains.misfit import probe_fits, refuse_misfit, refuse_repeats, table
 from mgemu_cobaya.chains.run_file import SAMPLERS, new_run, run_file_text, shipped_run, started
 from mgemu_cobaya.chains.scores import Scores
@@ -63,8 +63,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
     add = parser.add_argument_group(
         "survey terms",
-        "Each takes `sample`, `marginalise` or a value to fix it at. By default the satellites' profile and "
-        "the baryons are sampled where the scales need it, and the other unknowns are marginalised.",
+        "Each takes `sample`, `marginalise`, a value to fix it at, or a normal prior such as 0+-0.01. By "
+        "default the satellites' profile and the baryons are sampled where the scales need it, and the other "
+        "unknowns are marginalised. All samples share one shear bias and one shift of the sources.",
         argument_default=SUPPRESS,
     ).add_argument
     for term in SURVEY_TERM_RANGES:
@@ -98,7 +99,7 @@ def _fitted_run(
     arguments: Namespace,
     sources: Mapping[str, Any],
     options: Mapping[str, Any],
-    terms: Mapping[str, str | float],
+    terms: Mapping[str, Treatment],
 ) -> dict[str, Any]:
     # Read now, so that a fault is reported once and plainly.
     data = {name: read_data(source) for name, source in sources.items()}
@@ -113,13 +114,16 @@ def _fitted_run(
     return started(info, model, profile, arguments.sampler)
 
 
-def _treatment(text: str) -> str | float:
+def _treatment(text: str) -> Treatment:
     if text in TREATMENTS:
         return text
     with suppress(ValueError):
-        if math.isfinite(value := float(text)):
-            return value
-    raise ArgumentTypeError(f"{text!r} is not {', '.join(TREATMENTS)} or a number")
+        match [float(word) for word in text.split("+-")]:
+            case [value] if math.isfinite(value):
+                return value
+            case [mean, width] if math.isfinite(mean + width) and width > 0:
+                return mean, width
+    raise ArgumentTypeError(f"{text!r} is not {', '.join(TREATMENTS)}, a number or MEAN+-WIDTH")
 
 
 def _occupation(name: str) -> str:
