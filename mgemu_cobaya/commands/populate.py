@@ -18,12 +18,15 @@ from mgemu_cobaya.inference.mock import DEFAULT_BINS, DEFAULT_PI_MAX, blank_prob
 from mgemu_cobaya.numerics.arrays import Array
 from mgemu_cobaya.numerics.grids import MASS_GRID
 from mgemu_cobaya.numerics.storage import refuse_to_overwrite
+from mgemu_cobaya.probes import MULTIPOLES
 from mgemu_cobaya.simulation import resolution
 from mgemu_cobaya.simulation.gadget import read_catalogue
 from mgemu_cobaya.simulation.galaxy_statistics import measure_galaxies
 from mgemu_cobaya.simulation.mocks import GalaxyCatalogue, populate
 from mgemu_cobaya.simulation.runs import PARAMETERS, Run, cosmology_from
 from mgemu_cobaya.simulation.snapshot import Box, HaloCatalogue, Snapshot
+
+_MOTIONS = ("central_velocity", "satellite_velocity")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,11 +43,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="extend",
         default=[],
         metavar="NAME=VALUE",
-        help="the occupation's parameters (Zheng07's are otherwise fiducial), and any that the files lack",
+        help="the occupation's parameters (Zheng07's are otherwise fiducial), central_velocity and "
+        "satellite_velocity, and any cosmological ones that the files lack",
     )
     add("--satellite-concentration", default="emulated", help="emulated, diemer19, or one number")
     add("--log10-mass-range", type=float, nargs=2, metavar=("LOWEST", "HIGHEST"), help="of the hosts")
-    for kind, bins in DEFAULT_BINS.items():
+    defaults = {kind: bins for kind, bins in DEFAULT_BINS.items() if kind in ("xi_gg", "wp", "delta_sigma")}
+    for kind, bins in (defaults | {MULTIPOLES: (0, 0, 0)}).items():
         flag, metavar = f"--{kind.replace('_', '-')}", ("MIN", "MAX", "COUNT")
         add(flag, type=float, nargs=3, default=bins, metavar=metavar, help="log bins; a COUNT of 0 for none")
     add("--pi-max", type=float, help=f"of w_p, in Mpc/h; else {DEFAULT_PI_MAX:g}, or half a smaller box")
@@ -109,7 +114,7 @@ def _edges(kind: Kind, bins: tuple[float, float, float], box: Box, smallest: flo
     """The bins that the box resolves."""
     if bins[2] == 0:
         return None
-    probe = blank_probe(kind, bins)
+    probe = blank_probe("xi_0" if kind == MULTIPOLES else kind, bins)
     edges = np.append(probe.lower, probe.upper[-1])
     kept = edges[(edges >= smallest) & (edges <= box.size / 4)]
     if kept.size < edges.size:
@@ -127,6 +132,13 @@ def _report_unresolved_hosts(galaxies: GalaxyCatalogue, haloes: HaloCatalogue) -
             )
 
 
+def _report_on_multipoles(haloes: HaloCatalogue) -> None:
+    if haloes.definition == "groups":
+        print("The model has multipoles for overdensity haloes alone, and cannot fit those of these groups")
+    if haloes.dispersions is None:
+        print("The catalogue has no velocity dispersions, so satellites move as in GR: at G M / (2 R200c)")
+
+
 def _model_options(arguments: argparse.Namespace) -> dict[str, object]:
     """What `mgemu init` needs to model these galaxies. A Subfind catalogue has one halo in each group."""
     options = {"halo_definition": "groups", "occupation": arguments.occupation}
@@ -139,13 +151,20 @@ def _model_options(arguments: argparse.Namespace) -> dict[str, object]:
 
 def run(arguments: argparse.Namespace) -> None:
     refuse_to_overwrite(arguments.out, arguments.force)
-    occupation, cosmological = _occupation(arguments.occupation, dict(arguments.set))
+    given = dict(arguments.set)
+    motions = {name: given.pop(name) for name in _MOTIONS if name in given}
+    occupation, cosmological = _occupation(arguments.occupation, given)
     matter, haloes = _read(arguments, cosmological)
     box = haloes.box
     concentration = _concentration(arguments.satellite_concentration, box)
-    galaxies = populate(haloes, occupation, concentration, arguments.seed, arguments.log10_mass_range)
+    galaxies = populate(
+        haloes, occupation, concentration, arguments.seed, arguments.log10_mass_range, **motions
+    )
     _report_unresolved_hosts(galaxies, haloes)
 
+    multipole_edges = _edges(MULTIPOLES, arguments.multipoles, box)
+    if multipole_edges is not None:
+        _report_on_multipoles(haloes)
     wp_edges = lensing_edges = None
     if haloes.velocities is None:
         print("wp is left out: the haloes have no velocities")
@@ -169,8 +188,11 @@ def run(arguments: argparse.Namespace) -> None:
         matter,
         arguments.regions,
         progress=True,
+        multipole_edges=multipole_edges,
     )
     truth = {**(box.cosmology.parameters if box.cosmology else {}), **asdict(occupation)}
+    if multipole_edges is not None:
+        truth |= motions
     description = (
         f"{len(galaxies)} galaxies ({arguments.occupation}, seed {arguments.seed}) in a box of "
         f"{box.size:g} Mpc/h, with satellite_concentration {arguments.satellite_concentration} and "

@@ -20,6 +20,8 @@ FORMAT = Format("mgemu simulation", 1)
 
 MEGAPARSEC, MASS_UNIT, KM = 3.085678e24, 1.989e43, 1e5  # cm; 10^10 Msun in g; cm
 _CHUNK_NAME = re.compile(r"(.*)\.(\d+)(\.hdf5|\.h5)")
+_SPEEDS = {"SubhaloVel": (3,), "SubhaloVelDisp": ()}
+OVERDENSITY_COLUMNS = ("masses", "positions", "velocities", "dispersions")
 Header = dict[str, Any]
 
 
@@ -124,10 +126,11 @@ def _softening(header: Header, a: float) -> float | None:
 
 
 def _box(file: h5py.File, unit: float) -> Box:
-    header, cosmology, phases = _header(file), None, ""
+    header, cosmology, labels = _header(file), None, {}
     if "format" in file.attrs:
         with FORMAT.open(file.filename) as ours:
-            parameters, phases = dict(ours["Cosmology"].attrs), ours.attrs["phases"]
+            parameters = dict(ours["Cosmology"].attrs)
+            labels = {"phases": ours.attrs["phases"], "suite": ours.attrs.get("suite", "")}
             cosmology = (
                 Cosmology.from_parameters({k: float(v) for k, v in parameters.items()})
                 if parameters
@@ -141,7 +144,7 @@ def _box(file: h5py.File, unit: float) -> Box:
     softening = _softening(header, a)
     z, h = max(round(1 / a - 1, 9), 0.0), float(header["HubbleParam"])
     return Box(
-        float(header["BoxSize"]) * unit, z, omegam, h, softening and softening * unit, cosmology, phases
+        float(header["BoxSize"]) * unit, z, omegam, h, softening and softening * unit, cosmology, **labels
     )
 
 
@@ -185,8 +188,13 @@ def read_snapshot(path: PathLike, velocities: bool = True, ids: bool = True) -> 
     )
 
 
+def _overdensity_haloes(group: h5py.Group, box: Box) -> HaloCatalogue:
+    columns = {name: group[name][()] for name in OVERDENSITY_COLUMNS if name in group}
+    return HaloCatalogue(box, definition="overdensity", **columns)
+
+
 def read_catalogue(path: PathLike, snapshot_path: PathLike | None = None) -> HaloCatalogue:
-    """A Subfind catalogue, in Msun/h, comoving Mpc/h and peculiar km/s.
+    """A Subfind catalogue, in Msun/h, comoving Mpc/h and peculiar km/s. Ours also have `overdensity`.
 
     Parameters
     ----------
@@ -203,7 +211,8 @@ def read_catalogue(path: PathLike, snapshot_path: PathLike | None = None) -> Hal
         )
         box, groups = _box(file, unit), int(header["Ngroups_Total"])
         subhaloes = int(header["Nsubhalos_Total" if "Nsubhalos_Total" in header else "Nsubgroups_Total"])
-        moving = "Subhalo/SubhaloVel" in file
+        speeds = {name: row for name, row in _SPEEDS.items() if subhaloes and f"Subhalo/{name}" in file}
+        overdensity = _overdensity_haloes(file["Overdensity"], box) if "Overdensity" in file else None
 
     def column(name: str, dtype: DTypeLike, row: tuple[int, ...] = ()) -> NDArray:
         return _join(chunks, f"Group/{name}", groups, dtype, row)
@@ -214,17 +223,19 @@ def read_catalogue(path: PathLike, snapshot_path: PathLike | None = None) -> Hal
     if (first < 0).any() or (first + counts > subhaloes).any():
         raise ValueError(f"the groups of {chunks[0]} point to subhaloes that it does not hold")
     before = np.append(0, np.cumsum(subhalo_lengths))
-    velocities = None
-    if moving and subhaloes:  # The main subhalo's is a peculiar velocity; GroupVel carries a power of a.
-        velocities = (
-            _join(chunks, "Subhalo/SubhaloVel", subhaloes, float, (3,))[first] * (counts > 0)[:, None]
-        )
-        velocities *= _velocity_unit(header)
+    # The main subhalo's is a peculiar velocity; GroupVel carries a power of a.
+    of_main = {
+        name: (_join(chunks, f"Subhalo/{name}", subhaloes, float, row)[first].T * (counts > 0)).T
+        * _velocity_unit(header)
+        for name, row in speeds.items()
+    }
     return HaloCatalogue(
         box,
         column("Group_M_Crit200", float) * _mass_unit(header),
         column("GroupPos", float, (3,)) * unit,
-        velocities,
+        of_main.get("SubhaloVel"),
         column("GroupLenType", np.int64),
         before[first + counts] - before[first],
+        of_main.get("SubhaloVelDisp"),
+        overdensity=overdensity,
     )

@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mgemu_cobaya.numerics.storage import PathLike
-from mgemu_cobaya.simulation.gadget import FORMAT, KM, MASS_UNIT, MEGAPARSEC
+from mgemu_cobaya.simulation.gadget import FORMAT, KM, MASS_UNIT, MEGAPARSEC, OVERDENSITY_COLUMNS
 from mgemu_cobaya.simulation.snapshot import Box, HaloCatalogue, Snapshot
 
 
 @contextmanager
 def _create(path: PathLike, box: Box, overwrite: bool) -> Iterator[h5py.File]:
     with FORMAT.create(path, overwrite) as file:
-        file.attrs["phases"] = box.phases
+        file.attrs.update(phases=box.phases, suite=box.suite)
         file.create_group("Cosmology").attrs.update(box.cosmology.parameters if box.cosmology else {})
         header = file.create_group("Header").attrs
         header.update(BoxSize=float(box.size), Time=1 / (1 + box.z), Redshift=float(box.z))
@@ -62,12 +62,14 @@ def write_catalogue(haloes: HaloCatalogue, path: PathLike, overwrite: bool = Fal
     Parameters
     ----------
     haloes
-        The catalogue.
+        Groups. Their `overdensity` haloes go in a table of that name, which Subfind does not have.
     path
         The HDF5 file to write.
     overwrite
         Replace it if it exists.
     """
+    if haloes.definition != "groups":
+        raise ValueError("a Subfind file holds groups: give overdensity haloes as their field `overdensity`")
     none = np.zeros(len(haloes), np.int64)
     with _create(path, haloes.box, overwrite) as file:
         file["Header"].attrs.update(NumFiles=1, Ngroups_Total=len(haloes), Nsubhalos_Total=len(haloes))
@@ -79,6 +81,11 @@ def write_catalogue(haloes: HaloCatalogue, path: PathLike, overwrite: bool = Fal
         group.update(GroupNsubs=none + 1, GroupFirstSub=np.arange(len(haloes)))
         if haloes.velocities is not None:
             file["Subhalo/SubhaloVel"] = haloes.velocities
+        if haloes.dispersions is not None:
+            file["Subhalo/SubhaloVelDisp"] = haloes.dispersions
+        for name in OVERDENSITY_COLUMNS:
+            if (column := getattr(haloes.overdensity, name, None)) is not None:
+                file[f"Overdensity/{name}"] = column
         for name, lengths in (
             ("Group/GroupLen", haloes.lengths),
             ("Subhalo/SubhaloLen", haloes.bound_lengths),

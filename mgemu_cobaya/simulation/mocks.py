@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mgemu_cobaya.galaxies.occupation import Occupation
+from mgemu_cobaya.galaxies.survey_terms import VELOCITY_TERM_RANGES
 from mgemu_cobaya.numerics.arrays import Array, within
 from mgemu_cobaya.numerics.grids import LOG10_MASS
 from mgemu_cobaya.simulation.nfw import draw_offsets
@@ -40,10 +41,16 @@ class GalaxyCatalogue:
     def redshift_space(self) -> NDArray[np.float32]:
         """The positions as seen from far along the z axis."""
         if self.velocities is None:
-            raise ValueError("w_p is observed in redshift space, and the haloes have no velocities")
+            raise ValueError("w_p and multipoles are in redshift space, and the haloes have no velocities")
         return self.box.wrap(
             (self.positions + self.velocities * [0, 0, 1 / self.box.hubble_flow]) % self.box.size
         )
+
+
+def _dispersions(haloes: HaloCatalogue, rows: NDArray[np.intp]) -> Array:
+    if haloes.dispersions is not None:
+        return haloes.dispersions[rows]
+    return np.sqrt(NEWTON_G * haloes.masses[rows] * (1 + haloes.box.z) / (2 * haloes.radii[rows]))
 
 
 def populate(
@@ -52,10 +59,12 @@ def populate(
     concentration: Callable[[Array], Array],
     seed: int = 0,
     log10_mass_range: tuple[float, float] | None = None,
+    central_velocity: float = 0.0,
+    satellite_velocity: float = 1.0,
 ) -> GalaxyCatalogue:
-    """Centrals at rest in their haloes, and satellites on NFW profiles cut at R200c.
+    """Centrals at the centres of their haloes, and satellites on NFW profiles cut at R200c.
 
-    A satellite's velocity is its halo's, plus a Gaussian of variance G M / (2 R200c) along each axis.
+    A galaxy's velocity is its halo's, plus a Gaussian along each axis.
 
     Parameters
     ----------
@@ -69,7 +78,12 @@ def populate(
         Of the random draws.
     log10_mass_range
         Only haloes in this range hold galaxies. By default, as in `HaloModel`, 9 to 16.
+    central_velocity, satellite_velocity
+        The width of that Gaussian, over the halo's dispersion. For a catalogue without dispersions,
+        their squares are G M / (2 R200c), in any gravity.
     """
+    for name, value in (("central_velocity", central_velocity), ("satellite_velocity", satellite_velocity)):
+        within(name, value, *VELOCITY_TERM_RANGES[name])
     box, rng, whole = haloes.box, np.random.default_rng(seed), LOG10_MASS[[0, -1]]
     lowest, highest = within(
         "log10_mass_range", whole if log10_mass_range is None else log10_mass_range, *whole
@@ -93,7 +107,7 @@ def populate(
     positions[~is_central] += radii * draw_offsets(concentrations, rng)
     velocities = None
     if haloes.velocities is not None:
-        dispersions = np.sqrt(NEWTON_G * haloes.masses[satellites, None] * (1 + box.z) / (2 * radii))
-        velocities = haloes.velocities[hosts].astype(float)
-        velocities[~is_central] += dispersions * rng.standard_normal((satellites.size, 3))
+        velocities, dispersions = haloes.velocities[hosts].astype(float), _dispersions(haloes, hosts)[:, None]
+        for chosen, width in ((~is_central, satellite_velocity), (is_central, central_velocity)):
+            velocities[chosen] += width * dispersions[chosen] * rng.standard_normal((chosen.sum(), 3))
     return GalaxyCatalogue(box, box.wrap(positions), velocities, hosts, is_central)

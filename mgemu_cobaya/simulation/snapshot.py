@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mgemu_cobaya.cosmology import CRITICAL_DENSITY, Cosmology, expansion_rate
+from mgemu_cobaya.halos.measured import HALO_DEFINITIONS, HaloDefinition
 from mgemu_cobaya.numerics.arrays import check_fields
 
 NEWTON_G = 3 * 100.0**2 / (8 * math.pi * CRITICAL_DENSITY)  # (Mpc/h) (km/s)^2 / (Msun/h)
@@ -26,6 +27,8 @@ class Box:
         All the parameters, where they are known. Gadget files hold only `omegam` and `h`.
     phases
         A label shared by the runs that start from the same random phases.
+    suite
+        A label shared by the runs of one code, where it is known.
     """
 
     size: float
@@ -35,6 +38,7 @@ class Box:
     softening: float | None = None
     cosmology: Cosmology | None = None
     phases: str = ""
+    suite: str = ""
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -147,17 +151,23 @@ class Snapshot:
 
 @dataclass(frozen=True, eq=False)
 class HaloCatalogue:
-    """One halo for each friends-of-friends group.
+    """The haloes of a box.
 
     Attributes
     ----------
     masses
         M200c in Msun/h, shape (halo,). It is 0 for a group that nowhere reaches the overdensity.
     positions, velocities
-        Of the potential minimum and of the bound members, shape (halo, 3), in comoving Mpc/h and km/s.
+        Of the centre and of the bound members, shape (halo, 3), in comoving Mpc/h and km/s.
     lengths, bound_lengths
         The number of members, and of bound ones. As in Gadget's files, the matching snapshot lists
         the members group by group, and the bound ones first.
+    dispersions
+        The rms velocity along one axis of the matter in each halo, in km/s.
+    definition
+        "groups" for one halo in each friends-of-friends group, or "overdensity" for every M200c sphere.
+    overdensity
+        With groups, the same box's haloes of the other definition, if they were found.
     """
 
     box: Box
@@ -166,12 +176,20 @@ class HaloCatalogue:
     velocities: NDArray[np.float32] | None = None
     lengths: NDArray[np.int64] | None = None
     bound_lengths: NDArray[np.int64] | None = None
+    dispersions: NDArray[np.float64] | None = None
+    definition: HaloDefinition = "groups"
+    overdensity: "HaloCatalogue | None" = None
 
     def __post_init__(self) -> None:
         check_fields(self)
         object.__setattr__(self, "positions", self.box.wrap(self.positions))
         object.__setattr__(self, "velocities", _checked_velocities(self.velocities, len(self)))
-        for name, kind in (("masses", float), ("lengths", np.int64), ("bound_lengths", np.int64)):
+        if self.definition not in HALO_DEFINITIONS:
+            raise ValueError(f"definition must be overdensity or groups, not {self.definition!r}")
+        if self.overdensity is not None and self.overdensity.box != self.box:
+            object.__setattr__(self, "overdensity", replace(self.overdensity, box=self.box))
+        kinds = {"masses": float, "lengths": np.int64, "bound_lengths": np.int64, "dispersions": float}
+        for name, kind in kinds.items():
             if getattr(self, name) is not None:
                 array = np.asarray(getattr(self, name), dtype=kind)
                 if array.shape != (len(self),) or not (np.isfinite(array) & (array >= 0)).all():

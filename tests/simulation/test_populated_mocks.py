@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from painting import nfw_mass, paint, random_haloes
 from scipy.integrate import quad
+from scipy.special import eval_legendre
 
 from mgemu_cobaya import HaloEmulator, HaloModel
 from mgemu_cobaya.cosmology import FIDUCIAL
@@ -100,6 +101,31 @@ def test_xi_and_wp_match_a_brute_force_count():
     )
 
 
+def test_multipoles_match_a_brute_force_count():
+    box, edges, rng = Box(60.0, 1.0, 0.3, 0.7), np.geomspace(0.3, 25, 8), np.random.default_rng(0)
+    galaxies = clumps(box, rng, 200)
+    galaxies = replace(galaxies, velocities=rng.normal(0, 200, galaxies.velocities.shape))
+    seen = galaxies.positions + galaxies.velocities * [0, 0, 2 / (100 * np.sqrt(0.3 * 8 + 0.7))]
+    offsets = box.separation(seen[:, None], seen)[np.triu_indices(len(seen), 1)]
+    s = np.linalg.norm(offsets, axis=1)
+    randoms = len(s) / 60**3 * 4 * np.pi / 3 * np.diff(edges**3)
+    _, *probes = measure_galaxies(galaxies, multipole_edges=edges).probes
+    for ell, probe in zip((0, 2, 4), probes, strict=True):
+        weighted = np.histogram(s, edges, weights=eval_legendre(ell, offsets[:, 2] / s))[0]
+        assert probe.kind == f"xi_{ell}"
+        np.testing.assert_allclose(probe.values, (2 * ell + 1) * weighted / randoms - (ell == 0), 1e-3, 1e-4)
+    assert probes[1].values[3] > probes[0].values[3]  # fingers of God
+
+
+def test_galaxies_move_at_their_share_of_the_halos_dispersion():
+    count, box = 20_000, Box.of(FIDUCIAL, 100.0, 1.0)
+    masses, still = np.full(count, 1e13), np.zeros((count, 3))
+    haloes = HaloCatalogue(box, masses, still, still, dispersions=np.full(count, 300))
+    galaxies = populate(haloes, FIDUCIAL_HOD, FIVE, central_velocity=0.2, satellite_velocity=0.8)
+    spreads = [galaxies.velocities[galaxies.is_central == kind].std() for kind in (True, False)]
+    assert spreads == pytest.approx([60, 240], rel=0.01)
+
+
 def test_delta_sigma_of_a_painted_halo_is_the_projected_nfw():
     box, c, mass = Box.of(FIDUCIAL, 16.0, 0.5), 5.0, 1.7e14
     centres = [[0.1, 4, 8], [8, 12, 3]]
@@ -130,7 +156,7 @@ def test_jackknife_errors_match_the_scatter_of_realisations():
         galaxies = clumps(box, rng, 300)
         clumped = galaxies.positions + rng.normal(0, 0.3, (len(galaxies), 3))
         matter = Snapshot(box, np.concatenate([clumped, rng.uniform(0, 100, (2500 - len(galaxies), 3))]))
-        measurements.append(measure_galaxies(galaxies, edges, edges, 20.0, edges, matter, regions_per_side=5))
+        measurements.append(measure_galaxies(galaxies, edges, edges, 20.0, edges, matter, 5, False, edges))
     scatter = np.std([one.values for one in measurements], axis=0, ddof=1)
     estimated = np.sqrt(np.mean([one.covariance.diagonal() for one in measurements], axis=0))
     np.testing.assert_allclose(estimated, scatter, rtol=0.25)
