@@ -56,9 +56,8 @@ class DeltaSigma(Probe):
     def matrix(self, across: float = 1.0, along: float = 1.0) -> Array:
         """Shape (parts + 1, values): the transform of P_gm, then the signal of a point mass."""
         edges = self.lower * across, self.upper * across
-        return np.vstack(
-            [for_parts(observables.delta_sigma_matrix(*edges)).T, observables.inverse_area(*edges)]
-        )
+        rows = [for_parts(observables.delta_sigma_matrix(*edges)).T, observables.inverse_area(*edges)]
+        return np.ascontiguousarray(np.vstack(rows))  # or else each step would copy its first rows
 
     def converted_matrix(self, z: float, omegam: float, reference_omegam: float) -> Array:
         """The survey measured a shear, and multiplied it by the reference cosmology's critical density."""
