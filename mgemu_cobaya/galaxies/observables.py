@@ -19,6 +19,7 @@ from mgemu_cobaya.numerics.hankel import checked_radii, correlation_spline, exce
 
 PER_SQUARE_PARSEC = 1e-12  # from per Mpc^2
 LARGEST_PI_MAX = 500.0
+KAISER_PI_MAX = 30.0  # Mpc/h: in a shorter cylinder, w_p loses the pairs that random motions take out of it
 _LINE_OF_SIGHT_POINTS = 64
 
 
@@ -29,22 +30,20 @@ def checked_pi_max(pi_max: float) -> float:
 def xi_matrix(lower: Array, upper: Array) -> Array:
     """Shape (bins, K): xi(r), averaged over the volume of each shell."""
     spline = correlation_spline()
-    return _weighted_basis(spline, *_bin_quadrature(lower, upper, dimensions=3))[0] @ spline.c
+    return _weighted_basis(spline, *bin_quadrature(lower, upper, dimensions=3))[0] @ spline.c
 
 
 def delta_sigma_matrix(lower: Array, upper: Array) -> Array:
     """Shape (bins, K): DeltaSigma per pc^2 over the mean density (Eq. 72), averaged over each annulus."""
     spline = excess_surface_spline()
     return (
-        _weighted_basis(spline, *_bin_quadrature(lower, upper, dimensions=2))[0]
-        @ spline.c
-        * PER_SQUARE_PARSEC
+        _weighted_basis(spline, *bin_quadrature(lower, upper, dimensions=2))[0] @ spline.c * PER_SQUARE_PARSEC
     )
 
 
 def wp_matrix(lower: Array, upper: Array, pi_max: float) -> Array:
     """Shape (bins, 3 K): w_p from `Galaxies.kaiser_spectra`, averaged over each annulus."""
-    rp, weights = (array[..., None] for array in _bin_quadrature(lower, upper, dimensions=2))
+    rp, weights = (array[..., None] for array in bin_quadrature(lower, upper, dimensions=2))
     # pi = r_p sinh(t) spaces the points evenly in ln r.
     points, point_weights = gauss_legendre(_LINE_OF_SIGHT_POINTS)
     t_max = np.arcsinh(pi_max / rp)
@@ -81,11 +80,11 @@ def _at_radii(build: Callable[..., Array], packed: bytes, arguments: tuple[float
     return read_only(build(radii, radii, *arguments))
 
 
-def _bin_quadrature(lower: Array, upper: Array, dimensions: int) -> tuple[Array, Array]:
+def bin_quadrature(lower: Array, upper: Array, dimensions: int, fewest: int = 2) -> tuple[Array, Array]:
     """Radii and weights of shape (bins, points)."""
     widths = np.log(upper / lower)[:, None]
     widest = widths.max(initial=0)
-    points, weights = gauss_legendre(2 + math.ceil(12 * widest) if widest else 1)
+    points, weights = gauss_legendre(fewest + math.ceil(12 * widest) if widest else 1)
     radii = lower[:, None] * np.exp(widths * points)
     weights = weights * radii**dimensions
     return radii, weights / weights.sum(axis=1, keepdims=True)

@@ -1,28 +1,29 @@
-"""Where redshift-space spectra are tabulated, and the fixed matrices that take them to xi_ell(s).
-
-For each of `ORDERS`, the spectra are three pieces, joined: the pairs within one halo, the streaming model
-of pairs of haloes, and linear theory. The last takes over from the second on large scales.
-"""
+"""Where redshift-space spectra are tabulated, and the fixed matrices that take them to xi_ell(s)."""
 
 import math
-from functools import cache, lru_cache
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy.special import eval_legendre
+from scipy.special import eval_legendre, lambertw
 
-from mgemu_cobaya.galaxies.layout import FIRST_K
-from mgemu_cobaya.numerics.arrays import Array, read_only, within
-from mgemu_cobaya.numerics.grids import K_GRID, Grid, K
+from mgemu_cobaya.galaxies.layout import COARSE_K, FIRST_K, for_parts
+from mgemu_cobaya.numerics.arrays import Array, read_only
+from mgemu_cobaya.numerics.grids import K_GRID, Grid, K, gauss_legendre
 from mgemu_cobaya.numerics.hankel import correlation_spline
 
 ORDERS = (0, 2, 4, 6, 8)  # The last two are for the Alcock-Paczynski distortion, which mixes orders.
-SMALLEST_S, LARGEST_S = 1.0, 150.0  # Mpc/h
+SMALLEST_S, LARGEST_S = 0.3, 150.0  # Mpc/h
 
-STREAMED = slice(FIRST_K - 12, 165, 2)  # of `K`, for the first two pieces: from 0.004 to 29 h/Mpc
+LN_DISPERSION = Grid(np.linspace(math.log(0.05), math.log(80.0), 26))  # of a pair in one halo, in Mpc/h
+STREAMED = slice(FIRST_K - 12, 165, 2)  # of `K`: from 0.004 to 29 h/Mpc
 LINEAR = slice(30, 121)  # from 0.001 to 1 h/Mpc
-_STREAMED_FADE, _LINEAR_FADE = (18.0, 6), (0.55, 4)  # in h/Mpc, and the power
+STREAMED_FADE, _LINEAR_FADE = (18.0, 6), (0.55, 4)  # in h/Mpc, and the power
 _HANDOVER = (45.0, 65.0)  # Mpc/h
+
+# xi_ell is tabulated evenly in ln s + s / _BAO_SCALE, with room to rescale from a reference cosmology.
+_BAO_SCALE, _TABULATED_S = 40.0, np.array([0.25, 260.0])
+_S_GRID = Grid(np.linspace(*np.log(_TABULATED_S) + _TABULATED_S / _BAO_SCALE, 72))
 
 # Wavenumbers along the line of sight are even in arsinh(k_z / KZ_UNIT). Random motions erase the larger ones.
 KZ_UNIT, LARGEST_KZ = 0.12, 6.0  # h/Mpc
@@ -52,42 +53,79 @@ def directions(rows: range) -> tuple[Array, Array]:
 STREAMED_ROWS, LINEAR_ROWS = range(K.size)[STREAMED], range(K.size)[LINEAR]
 
 
-@cache
-def _to_whole_grid() -> tuple[Array, Array, Array]:
-    """Shape (`K`, piece's wavenumbers), for each piece. It is constant below its first, and fades out."""
+class Spectra(NamedTuple):
+    """The three pieces of the galaxies' P(k, k_z). On large scales the last takes over from the second.
 
-    def spread(rows: slice, fade: float, power: int) -> Array:
-        nodes = K_GRID.nodes[rows]
-        matrix = Grid(nodes).matrix(K_GRID.nodes.clip(nodes[0], nodes[-1]))
-        return matrix * np.exp(-np.minimum((K[:, None] / fade) ** power, 100.0))
-
-    streamed = spread(STREAMED, *_STREAMED_FADE)
-    return streamed, streamed, spread(LINEAR, *_LINEAR_FADE)
-
-
-def correlation_rows(s: Array, order: int) -> Array:
-    """Shape (*s.shape, spectrum): takes that order's row of `Galaxies.multipole_spectra` to xi_order(s).
-
-    Averages over bins, and distortions to a reference cosmology, are sums of such rows. The caller checks s.
+    Attributes
+    ----------
+    one_halo
+        Shape (`LN_DISPERSION`, `COARSE_K`): for each sigma, what multiplies exp[-(k_z sigma)^2 / 2].
+    streamed, linear
+        Shapes (`K[STREAMED]`, direction) and (`K[LINEAR]`, direction), of pairs in two haloes.
     """
-    transform = correlation_spline(order)(np.log(s))
-    x = np.clip(np.log(s[..., None] / _HANDOVER[0]) / math.log(_HANDOVER[1] / _HANDOVER[0]), 0.0, 1.0)
-    linear = x * x * (3 - 2 * x)
-    shares = (1.0, 1.0 - linear, linear)
-    pieces = [share * transform.dot(matrix) for share, matrix in zip(shares, _to_whole_grid(), strict=True)]
-    return np.concatenate(pieces, axis=-1)
+
+    one_halo: Array
+    streamed: Array
+    linear: Array
+
+    def of_term(self, term: str) -> "Spectra":
+        """`term` is "total", "1h" or "2h"."""
+        own, others = term != "2h", term != "1h"
+        return Spectra(own * self.one_halo, others * self.streamed, others * self.linear)
 
 
-@lru_cache(maxsize=8)  # Loops over models ask for the same separations again and again.
-def _rows_at(packed: bytes) -> Array:
-    return read_only(np.array([correlation_rows(np.frombuffer(packed), order) for order in ORDERS[:3]]))
+def fade(k: Array, scale: float, power: int) -> Array:
+    return np.exp(-np.minimum((k / scale) ** power, 100.0))
 
 
-def multipoles_at(s: ArrayLike, spectra: Array, term: str) -> Array:
-    """Shape (3, *s.shape), at separations that a user gave. `term` is "total", "1h" or "2h"."""
-    separations = within("s", s, SMALLEST_S, LARGEST_S)
-    kept = {"total": slice(None), "1h": slice(len(STREAMED_ROWS)), "2h": slice(len(STREAMED_ROWS), None)}[
-        term
-    ]
-    rows = _rows_at(separations.tobytes())
-    return np.matvec(rows[..., kept], spectra[:3, kept]).reshape(3, *separations.shape)
+def linear_share(s: Array) -> Array:
+    """It rises smoothly from 0 to 1 across the handover."""
+    x = np.clip(np.log(s / _HANDOVER[0]) / math.log(_HANDOVER[1] / _HANDOVER[0]), 0.0, 1.0)
+    return x * x * (3 - 2 * x)
+
+
+def from_table(s: Array) -> Array:
+    """Shape (*s.shape, node): interpolates a row of `multipole_table`."""
+    s = s.clip(*_TABULATED_S)
+    return _S_GRID.matrix(np.log(s) + s / _BAO_SCALE)
+
+
+@cache
+def _smearing() -> Array:
+    """Shape (`COARSE_K`, order, `LN_DISPERSION`): the multipoles of exp[-(k mu sigma)^2 / 2]."""
+    k_sigma = np.outer(COARSE_K, np.exp(LN_DISPERSION.nodes))[..., None]
+    points, weights = gauss_legendre(32)
+    reach = np.minimum(7.0 / k_sigma, 1.0)
+    mu = reach * points
+    weights = reach * weights * np.exp(-0.5 * (k_sigma * mu) ** 2)
+    return read_only(
+        np.stack([(2 * ell + 1) * np.vecdot(eval_legendre(ell, mu), weights) for ell in ORDERS], 1)
+    )
+
+
+@cache
+def _to_table() -> Array:
+    """Shape (order, node, the pieces' wavenumbers). A piece is constant below its first, and fades out."""
+
+    def spread(rows: slice, fading: tuple[float, int]) -> Array:
+        nodes = K_GRID.nodes[rows]
+        return Grid(nodes).matrix(K_GRID.nodes.clip(nodes[0], nodes[-1])) * fade(K[:, None], *fading)
+
+    s = _BAO_SCALE * lambertw(np.exp(_S_GRID.nodes) / _BAO_SCALE).real
+    transforms, share = np.array([correlation_spline(ell)(np.log(s)) for ell in ORDERS]), linear_share(s)
+    pieces = (
+        for_parts(transforms)[..., : COARSE_K.size],
+        (1 - share[:, None]) * transforms @ spread(STREAMED, STREAMED_FADE),
+        share[:, None] * transforms @ spread(LINEAR, _LINEAR_FADE),
+    )
+    return read_only(np.concatenate(pieces, axis=-1))
+
+
+def multipole_table(spectra: Spectra) -> Array:
+    """Shape (`ORDERS`, node): xi_ell at the separations that `from_table` interpolates between."""
+    by_order = (
+        np.matvec(_smearing(), spectra.one_halo.T),
+        np.matvec(directions(STREAMED_ROWS)[1], spectra.streamed),
+        np.matvec(directions(LINEAR_ROWS)[1], spectra.linear),
+    )
+    return np.matvec(_to_table(), np.concatenate(by_order).T.copy())

@@ -11,7 +11,7 @@ from operator import attrgetter
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy.special import eval_legendre, spherical_jn
+from scipy.special import spherical_jn
 
 from mgemu_cobaya.galaxies import streaming
 from mgemu_cobaya.galaxies.kernels import Kernels
@@ -20,9 +20,10 @@ from mgemu_cobaya.galaxies.population import Population
 from mgemu_cobaya.galaxies.redshift_grid import (
     LINEAR,
     LINEAR_ROWS,
-    ORDERS,
+    LN_DISPERSION,
     STREAMED,
     STREAMED_ROWS,
+    Spectra,
     directions,
 )
 from mgemu_cobaya.galaxies.survey_terms import VELOCITY_TERM_RANGES, SurveyTerms
@@ -30,9 +31,8 @@ from mgemu_cobaya.halos.matter import MatterTables
 from mgemu_cobaya.halos.tables import HaloTables
 from mgemu_cobaya.halos.velocities import HEAVIER, LIGHTER, RARITY_GRID, shift_per_velocity
 from mgemu_cobaya.numerics.arrays import Array, read_only
-from mgemu_cobaya.numerics.grids import K_GRID, LN_K_STEP, Grid, K, gauss_legendre
+from mgemu_cobaya.numerics.grids import K_GRID, LN_K_STEP, Grid, K
 
-_LN_DISPERSION = Grid(np.linspace(math.log(0.005), math.log(300.0), 36), degree=3)  # of a pair, in Mpc/h
 _COARSE_COLUMNS = np.maximum(np.array(STREAMED_ROWS) - FIRST_K, 0) // 2
 _SOUND_HORIZON = 105.0  # Mpc/h: it enters only the damping of the BAO, and weakly
 _LOWEST_WIGGLE, _SMOOTH_DEGREE = 0.005, 8
@@ -70,12 +70,14 @@ class WindowKernels:
         Those of `LOG10_MASS` that are the coarse nodes.
     windows
         Shape (2 x coarse nodes, `K[STREAMED]` x direction): of centrals, then of satellites.
-    one_halo
-        Shape (2 x coarse nodes, order x k): of a central with a satellite, then of two satellites.
+    dispersions, one_halo
+        Shapes (`LN_DISPERSION`, 2 x coarse nodes) and (2 x coarse nodes, k): of a central with a satellite,
+        then of two satellites. The first interpolates to the pair's dispersion; the second is in real space.
     """
 
     rows: slice
     windows: Array
+    dispersions: Array
     one_halo: Array
 
 
@@ -116,19 +118,6 @@ def tabulate_pairs(halos: HaloTables, terms: SurveyTerms) -> PairKernels:
     return PairKernels(streamed, _to_nodes(halos, biases), biases, amplitudes)
 
 
-@cache
-def _smearing() -> Array:
-    """Shape (`_LN_DISPERSION`, order x k): the multipoles of exp[-(k mu sigma)^2 / 2]."""
-    k_sigma = np.outer(np.exp(_LN_DISPERSION.nodes), K[STREAMED])[..., None]
-    points, weights = gauss_legendre(32)
-    reach = np.minimum(7.0 / k_sigma, 1.0)
-    mu = reach * points
-    weights = reach * weights * np.exp(-0.5 * (k_sigma * mu) ** 2)
-    return read_only(
-        np.hstack([(2 * ell + 1) * np.vecdot(eval_legendre(ell, mu), weights) for ell in ORDERS])
-    )
-
-
 def _to_nodes(halos: HaloTables, biases: Array) -> Array:
     """A spline in rarity, corrected so that it is exact for the linear bias, which also extrapolates it."""
     spline = RARITY_GRID.matrix((-halos.abundance.ln_cumulative).clip(*RARITY_GRID.nodes[[0, -1]]))
@@ -150,38 +139,27 @@ def tabulate_windows(halos: HaloTables, kernels: Kernels, terms: SurveyTerms) ->
         windows[0] *= real.central[:, _COARSE_COLUMNS, None]
     windows[1] *= real.satellite[:, _COARSE_COLUMNS, None]
 
-    ln_dispersions = np.clip(0.5 * np.log(variances + variances[1]), *_LN_DISPERSION.nodes[[0, -1]])
-    one_halo = (
-        _LN_DISPERSION.matrix(ln_dispersions.ravel())
-        .dot(_smearing())
-        .reshape(variances.size, len(ORDERS), -1)
-    )
-    one_halo *= real.one_halo[:, None, _COARSE_COLUMNS]
-    return WindowKernels(rows, windows.reshape(variances.size, -1), one_halo.reshape(variances.size, -1))
+    ln_dispersions = np.clip(0.5 * np.log(variances + variances[1]), *LN_DISPERSION.nodes[[0, -1]])
+    dispersions = LN_DISPERSION.matrix(ln_dispersions.ravel()).T.copy()
+    return WindowKernels(rows, windows.reshape(variances.size, -1), dispersions, real.one_halo)
 
 
-def contract(pairs: PairKernels, galaxies: WindowKernels, population: Population) -> Array:
-    """Shape (`ORDERS`, spectrum): see `redshift_grid`."""
-    one_halo = population.pairs.ravel().dot(galaxies.one_halo).reshape(len(ORDERS), -1)
-    weights = pairs.to_nodes[..., galaxies.rows] * population.galaxies
+def contract(pairs: PairKernels, galaxies: WindowKernels, population: Population) -> Spectra:
+    density = population.number_density
+    one_halo = (galaxies.dispersions * (population.pairs.ravel() / density**2)).dot(galaxies.one_halo)
+    weights = pairs.to_nodes[..., galaxies.rows] * (population.galaxies / density)
     hosts = weights.reshape(RARITY_GRID.size, -1).dot(galaxies.windows)
     streamed = np.einsum("ig,ig->g", np.einsum("ijg,jg->ig", pairs.streamed, hosts), hosts)
 
     to_linear = _linear_matrices()[2]
     moments = pairs.biases.dot(hosts).reshape(2, len(STREAMED_ROWS), -1)[:, : to_linear.shape[1]]
     terms = pairs.amplitudes * (to_linear @ moments)
-    linear = np.square(terms[0] + terms[1])
-    pieces = (
-        one_halo,
-        np.matvec(directions(STREAMED_ROWS)[1], streamed.reshape(len(STREAMED_ROWS), -1)).T,
-        np.matvec(directions(LINEAR_ROWS)[1], linear).T,
-    )
-    return np.concatenate(pieces, axis=1) * population.number_density**-2
+    return Spectra(one_halo, streamed.reshape(len(STREAMED_ROWS), -1), np.square(terms[0] + terms[1]))
 
 
 @lru_cache(maxsize=16)
 def _fine_to_coarse(layout: Layout) -> Array:
-    """Shape (fine nodes, coarse nodes). Random motions smooth the ringing that needs the fine sampling."""
+    """Shape (fine nodes, coarse nodes). Redshift space does without the fine sampling."""
     return read_only(layout.coarse.nodes.matrix(layout.fine.nodes.nodes))
 
 
@@ -191,9 +169,9 @@ _WINDOWS: WeakKeyDictionary[Kernels, tuple[tuple[float, ...], WindowKernels]] = 
 _of_pairs, _of_windows = attrgetter("assembly_bias", "exclusion_amplitude"), attrgetter(*VELOCITY_TERM_RANGES)
 
 
-def multipole_spectra(
+def redshift_spectra(
     halos: HaloTables, kernels: Kernels, terms: SurveyTerms, population: Population
-) -> Array:
+) -> Spectra:
     """`contract`, after tabulating whatever has changed."""
     pairs, windows = _PAIRS.get(halos), _WINDOWS.get(kernels)
     if pairs is None or pairs[0] != _of_pairs(terms):

@@ -1,18 +1,19 @@
 """The spectra and observables of one galaxy population."""
 
+from functools import cached_property
 from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mgemu_cobaya.galaxies import observables
+from mgemu_cobaya.galaxies import observables, redshift_observables
 from mgemu_cobaya.galaxies.contract import close_pairs, far_matter, far_pairs, hosts_of, one_halo
 from mgemu_cobaya.galaxies.kernels import Kernels
 from mgemu_cobaya.galaxies.layout import FINE_TO_K, whole_spectrum
 from mgemu_cobaya.galaxies.lensing import Lensing
 from mgemu_cobaya.galaxies.population import Population
-from mgemu_cobaya.galaxies.redshift_grid import multipoles_at
-from mgemu_cobaya.galaxies.redshift_space import multipole_spectra
+from mgemu_cobaya.galaxies.redshift_grid import Spectra, multipole_table
+from mgemu_cobaya.galaxies.redshift_space import redshift_spectra
 from mgemu_cobaya.galaxies.survey_terms import SurveyTerms
 from mgemu_cobaya.halos.tables import HaloTables
 from mgemu_cobaya.numerics.arrays import Array, one_float
@@ -136,9 +137,13 @@ class Galaxies:
         pi_max
             The integral along the line of sight runs from -pi_max to pi_max, in Mpc/h.
         redshift_space
-            Keep the Kaiser term that a finite `pi_max` leaves, as a survey does.
+            Keep the distortion that a finite `pi_max` leaves, as a survey does. From 30 Mpc/h up that is
+            Kaiser's term, and below it is the whole model of `multipoles`.
         """
-        matrix = observables.at_radii(observables.wp_matrix, rp, observables.checked_pi_max(pi_max))
+        pi_max = observables.checked_pi_max(pi_max)
+        if redshift_space and pi_max < observables.KAISER_PI_MAX:
+            return observables.at_radii(redshift_observables.wp_matrix, rp, pi_max) @ self.redshift_parts()
+        matrix = observables.at_radii(observables.wp_matrix, rp, pi_max)
         if redshift_space:
             return matrix @ self.kaiser_spectra
         return matrix[..., : K_GRID.size] @ self.clustering_spectrum
@@ -149,17 +154,29 @@ class Galaxies:
         Parameters
         ----------
         s
-            Separations from 1 to 150 Mpc/h, of any shape.
+            Separations from 0.3 to 150 Mpc/h, of any shape.
         term
             "1h" holds the pairs within one halo, and "2h" the rest.
         """
         _check_term(term, get_args(MatterTerm))
-        return multipoles_at(s, self.multipole_spectra, term)
+        table = (
+            self.multipole_table if term == "total" else multipole_table(self.redshift_spectra.of_term(term))
+        )
+        return redshift_observables.multipoles_at(s, table)
 
-    @property
-    def multipole_spectra(self) -> Array:
-        """What `redshift_grid.correlation_rows` takes to the multipoles of orders 0 to 8."""
-        return multipole_spectra(self.halos, self._kernels, self.terms, self._population)
+    @cached_property
+    def redshift_spectra(self) -> Spectra:
+        """The pieces of P_gg in redshift space."""
+        return redshift_spectra(self.halos, self._kernels, self.terms, self._population)
+
+    @cached_property
+    def multipole_table(self) -> Array:
+        """The multipoles of orders 0 to 8, at fixed separations."""
+        return multipole_table(self.redshift_spectra)
+
+    def redshift_parts(self) -> Array:
+        """What `redshift_observables.cylinder_matrix` acts on."""
+        return redshift_observables.all_parts(self.multipole_table, self.redshift_spectra)
 
     def bias(self, k: ArrayLike | None = None) -> Array:
         """The linear galaxy bias at wavenumbers `k` in h/Mpc, or by default on the largest scales."""

@@ -20,7 +20,7 @@ FINE = FINE_STEP * np.arange(-2187, 2188)
 # Spectra fall only as k^-2, so they must be faded out before the grid ends. This blurs 0.001 Mpc/h.
 _FADE_K = 1800.0
 # Room for the line of sight of w_p, and for rescaling to a reference cosmology.
-_TABULATED_RADII = (SMALLEST_RADIUS / 2, 1000.0)
+TABULATED_RADII = (SMALLEST_RADIUS / 2, 1000.0)
 
 
 def checked_radii(name: str, radii: ArrayLike) -> Array:
@@ -64,7 +64,7 @@ def _faded_spectra() -> Array:
 def correlation_spline(ell: int = 0) -> BSpline:
     """At ln r, the row that takes a multipole of a spectrum on `K` to that multipole of xi(r)."""
     transforms = spherical_transform(_faded_spectra(), ell) * ((-1) ** (ell // 2) / (2 * math.pi) ** 3)
-    return spline_of(transforms, *_TABULATED_RADII)
+    return spline_of(transforms, *TABULATED_RADII)
 
 
 @cache
@@ -72,4 +72,4 @@ def excess_surface_spline() -> BSpline:
     """At ln r_p, the row that takes a spectrum on `K` to the integral of k P J_2(k r_p) dk / (2 pi)."""
     weight = np.exp(FINE)
     transforms = fht(_faded_spectra() * weight, FINE_STEP, 2) / (2 * math.pi * weight)
-    return spline_of(transforms, *_TABULATED_RADII)
+    return spline_of(transforms, *TABULATED_RADII)

@@ -1,9 +1,18 @@
 """xi_0, xi_2 and xi_4: the Legendre multipoles of the galaxies' correlation function in redshift space."""
 
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 
+from mgemu_cobaya.galaxies.redshift_grid import LARGEST_S, SMALLEST_S
+from mgemu_cobaya.galaxies.redshift_observables import (
+    cylinder_matrix,
+    in_shells,
+    multipole_points,
+    shell_matrix,
+)
+from mgemu_cobaya.galaxies.statistics import Galaxies
 from mgemu_cobaya.numerics.arrays import Array, within
 from mgemu_cobaya.probes.probe import EDGE_SLACK, Probe, check_positive
 
@@ -38,12 +47,52 @@ class Multipole(Probe):
     def plot_factors(self) -> Array:
         return self.radii**2
 
+    def check_model_covers(self) -> None:
+        within(f"a separation of {self.kind}", [self.lower, self.upper], SMALLEST_S, LARGEST_S)
+        s, _ = in_shells(self.lower, self.upper)
+        if (empty := ~self.largest_mu(s).any(axis=1)).any():
+            raise ValueError(
+                f"rp_cut = {self.rp_cut:g} Mpc/h leaves no pairs in {self.label(empty.argmax())}: "
+                "raise the lower end of its scale cut"
+            )
+
     def check_model_holds(self) -> None:
         if self.lower[0] < SMALLEST_TESTED_S * (1 - EDGE_SLACK):
             raise ValueError(
                 f"{self.kind} has a bin from {self.lower[0]:g} Mpc/h, and the model of multipoles is not "
                 f"tested below {SMALLEST_TESTED_S:g}: raise the lower end of its scale cut"
             )
+
+    def largest_mu(self, s: Array) -> Array:
+        """Where the cut ends the integral over mu, at separations of shape (bins, points)."""
+        if self.rp_cut is None:
+            return np.ones_like(s)
+        if self.mu_bins is None:
+            return np.sqrt(1 - np.minimum(self.rp_cut / s, 1.0) ** 2)
+        # A cell stays if its corner of least r_p does.
+        return (
+            np.floor(self.mu_bins * replace(self, mu_bins=None).largest_mu(self.lower[:, None]))
+            / self.mu_bins
+            + 0 * s
+        )
+
+    def matrix(self, across: float = 1.0, along: float = 1.0) -> Array:
+        """The whole shell, less the part that is cut."""
+        s, weights = in_shells(self.lower, self.upper)
+        if self.mu_bins is not None:
+            weights = weights / self.largest_mu(s)
+        whole = shell_matrix(multipole_points(s, weights, self.ell).stretched(across, along))
+        if self.rp_cut is None:
+            return whole
+        cut = multipole_points(s, weights, self.ell, self.largest_mu(s))
+        matrix = -cylinder_matrix(cut.stretched(across, along))
+        matrix[:, : whole.shape[1]] += whole
+        return matrix
+
+    def predict(self, galaxies: Galaxies, matrix: Array, out: Array) -> None:
+        matrix.dot(
+            galaxies.multipole_table.ravel() if self.rp_cut is None else galaxies.redshift_parts(), out
+        )
 
 
 class Monopole(Multipole, ell=0):
@@ -64,9 +113,3 @@ def multipole_kind(ell: float) -> str:
         return f"xi_{ell:g}"
     reason = "odd ones vanish for one sample" if ell % 2 == 1 else "the model has no other"
     raise ValueError(f"there is no multipole of order {ell:g}: the orders are 0, 2 and 4, and {reason}")
-
-
-def kept_mu_bins(lower: Array, rp_cut: float, mu_bins: int) -> Array:
-    """For each shell, how many of the even bins in mu from 0 to 1 lie wholly outside the cut."""
-    outer_edges = np.arange(1, mu_bins + 1) / mu_bins
-    return (np.outer(lower, np.sqrt(1 - outer_edges**2)) >= rp_cut).sum(axis=1)

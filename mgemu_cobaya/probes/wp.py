@@ -7,15 +7,13 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import j1
 
-from mgemu_cobaya.galaxies import observables
+from mgemu_cobaya.galaxies import observables, redshift_observables
 from mgemu_cobaya.galaxies.statistics import Galaxies
 from mgemu_cobaya.numerics.arrays import Array
 from mgemu_cobaya.numerics.grids import K
 from mgemu_cobaya.probes.geometry import bin_average, ring_areas, shared_volumes, shell_volumes
 from mgemu_cobaya.probes.probe import Probe, check_positive
 from mgemu_cobaya.probes.xi_gg import XiGG
-
-_SHORTEST_PI_MAX = 30.0  # Mpc/h: about three times the smearing of pairs in a cluster
 
 
 class Wp(Probe):
@@ -40,18 +38,16 @@ class Wp(Probe):
         super().check_model_covers()
         observables.checked_pi_max(self.pi_max)
 
-    def check_model_holds(self) -> None:
-        if self.pi_max < _SHORTEST_PI_MAX:
-            raise ValueError(
-                f"pi_max = {self.pi_max:g} Mpc/h is under {_SHORTEST_PI_MAX:g}, where w_p feels the "
-                "galaxies' random motions, which the model leaves out"
-            )
+    @property
+    def needs_velocities(self) -> bool:  # type: ignore[override]
+        return self.pi_max < observables.KAISER_PI_MAX
 
     def matrix(self, across: float = 1.0, along: float = 1.0) -> Array:
-        return observables.wp_matrix(self.lower * across, self.upper * across, self.pi_max * along) / along
+        build = redshift_observables.wp_matrix if self.needs_velocities else observables.wp_matrix
+        return build(self.lower * across, self.upper * across, self.pi_max * along) / along
 
     def predict(self, galaxies: Galaxies, matrix: Array, out: Array) -> None:
-        matrix.dot(galaxies.kaiser_spectra, out)
+        matrix.dot(galaxies.redshift_parts() if self.needs_velocities else galaxies.kaiser_spectra, out)
 
     def window(self, k: Array) -> Array:
         """J_0."""
@@ -76,4 +72,4 @@ class Wp(Probe):
         return blocks | {self: np.diag(lengths / areas)}
 
     def per_spectrum(self, galaxies: Galaxies) -> Array:
-        return self.matrix()[:, : K.size]
+        return observables.wp_matrix(self.lower, self.upper, self.pi_max)[:, : K.size]

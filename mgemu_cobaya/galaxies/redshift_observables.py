@@ -1,0 +1,181 @@
+"""Redshift-space observables as matrices. Each is a weighted sum of xi at points (r_p, pi).
+
+Five multipoles describe a whole shell, but not the narrow cylinder that a cut in r_p or a ring of w_p picks
+out of it. Those take the spectra to a grid in k_perp and k_z, and transform along each axis.
+"""
+
+import math
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial.legendre import legvander
+from numpy.typing import ArrayLike
+from scipy.fft import fht
+from scipy.interpolate import BSpline
+
+from mgemu_cobaya.galaxies.layout import COARSE_K
+from mgemu_cobaya.galaxies.observables import bin_quadrature
+from mgemu_cobaya.galaxies.redshift_grid import (
+    DIRECTIONS,
+    KZ_UNIT,
+    LARGEST_KZ,
+    LARGEST_S,
+    LN_DISPERSION,
+    ORDERS,
+    SMALLEST_S,
+    STREAMED,
+    STREAMED_FADE,
+    Spectra,
+    fade,
+    from_table,
+    half_legendre,
+    linear_share,
+)
+from mgemu_cobaya.numerics.arrays import Array, read_only, within
+from mgemu_cobaya.numerics.grids import K_GRID, Grid, gauss_legendre
+from mgemu_cobaya.numerics.hankel import FINE, FINE_STEP, TABULATED_RADII, cardinal_functions, spline_of
+
+_AXIS = Grid(K_GRID.nodes[40::2].copy())  # ln of k_perp, and of k_z: from 0.002 to 4000 h/Mpc
+_AXIS_FADE = (1800.0, 4)
+_LINE_OF_SIGHT_POINTS = 24
+
+
+class Points(NamedTuple):
+    """Each has shape (values, points). A value is the sum of xi(r_p, pi) times `weights`."""
+
+    rp: Array
+    pi: Array
+    weights: Array
+
+    def stretched(self, across: float, along: float) -> "Points":
+        return Points(across * self.rp, along * self.pi, self.weights)
+
+
+def all_parts(table: Array, spectra: Spectra) -> Array:
+    """What `cylinder_matrix` acts on. It begins with what `shell_matrix` does."""
+    return np.concatenate((table.ravel(), spectra.one_halo.ravel(), spectra.streamed.ravel()))
+
+
+def shell_matrix(points: Points) -> Array:
+    """Acts on the flattened `multipole_table`. For weights that change slowly around each shell."""
+    s = np.hypot(points.rp, points.pi)
+    legendre = legvander(points.pi / s, ORDERS[-1])[..., ::2] * points.weights[..., None]
+    return (legendre.swapaxes(1, 2) @ from_table(s)).reshape(len(s), -1)
+
+
+def cylinder_matrix(points: Points) -> Array:
+    """Acts on `all_parts`, for any weights."""
+    far = points.weights * linear_share(np.hypot(points.rp, points.pi))
+    across, along = _transforms(points.rp, points.pi)
+    of_plane = (across * (points.weights - far)[..., None]).swapaxes(1, 2) @ along
+    plane = _plane()
+    one_halo = plane.smearing.T @ (of_plane.transpose(2, 0, 1) @ plane.one_halo.swapaxes(0, 1)).swapaxes(0, 1)
+    streamed = [(of_plane * share).reshape(len(far), -1) @ plane.streamed for share in plane.directions]
+    pieces = shell_matrix(points._replace(weights=far)), one_halo, np.stack(streamed, axis=-1)
+    return np.hstack([piece.reshape(len(far), -1) for piece in pieces])
+
+
+def correlation(table: Array, spectra: Spectra, rp: Array, pi: Array) -> Array:
+    """xi(r_p, pi) at many points, each of shape (points,), for which matrices would be too large."""
+    plane, s = _plane(), np.hypot(rp, pi)
+    power = np.vecdot(plane.one_halo, plane.smearing @ spectra.one_halo)
+    power += np.vecdot(
+        (plane.streamed @ spectra.streamed).T.reshape(plane.directions.shape), plane.directions, axis=0
+    )
+    across, along = _transforms(rp, pi)
+    far = np.vecdot(legvander(pi / s, ORDERS[-1])[:, ::2], from_table(s) @ table.T)
+    return (1 - linear_share(s)) * np.vecdot(across @ power, along) + linear_share(s) * far
+
+
+def in_shells(lower: Array, upper: Array) -> tuple[Array, Array]:
+    """Separations and weights of shape (bins, points), for the mean over each shell's volume."""
+    return bin_quadrature(lower, upper, dimensions=3, fewest=2 + math.ceil((upper - lower).max() / 10))
+
+
+def multipole_points(s: Array, weights: Array, ell: int, smallest_mu: ArrayLike = 0.0) -> Points:
+    """(2 ell + 1) times the integral of xi L_ell from `smallest_mu` to 1, summed over `s` with `weights`."""
+    points, point_weights = gauss_legendre(16)
+    widest = np.arccos(smallest_mu)[..., None]
+    angles, s = widest * points, s[..., None]
+    measure = weights[..., None] * widest * point_weights * np.sin(angles)
+    measure = (2 * ell + 1) * legvander(np.cos(angles), ell)[..., ell] * measure
+    arrays = np.broadcast_arrays(s * np.sin(angles), s * np.cos(angles), measure)
+    return Points._make(array.reshape(len(s), -1) for array in arrays)
+
+
+def wp_matrix(lower: Array, upper: Array, pi_max: float) -> Array:
+    """Acts on `all_parts`: w_p with the galaxies' random motions, averaged over each annulus."""
+    rp, weights = (array[..., None] for array in bin_quadrature(lower, upper, dimensions=2))
+    points, point_weights = gauss_legendre(_LINE_OF_SIGHT_POINTS)
+    reach = math.asinh(pi_max)  # Random motions leave no detail much finer than 1 Mpc/h.
+    weights = 2 * weights * point_weights * reach * np.cosh(reach * points)
+    arrays = np.broadcast_arrays(rp, np.sinh(reach * points), weights)
+    return cylinder_matrix(Points._make(array.reshape(len(rp), -1) for array in arrays))
+
+
+def multipoles_at(s: ArrayLike, table: Array) -> Array:
+    """Shape (3, *s.shape), at separations that a user gave."""
+    separations = within("s", s, SMALLEST_S, LARGEST_S)
+    return table[:3].dot(_rows_at(separations.tobytes())).reshape(3, *separations.shape)
+
+
+@lru_cache(maxsize=8)  # Loops over models ask for the same separations again and again.
+def _rows_at(packed: bytes) -> Array:
+    return read_only(from_table(np.frombuffer(packed)).T)
+
+
+class _Plane(NamedTuple):
+    """Takes `Spectra` to the grid (k_perp, k_z).
+
+    Attributes
+    ----------
+    one_halo, smearing
+        Shapes (k_perp, k_z, `COARSE_K`) and (k_z, `LN_DISPERSION`).
+    streamed, directions
+        Shapes (k_perp x k_z, `K[STREAMED]`) and (direction, k_perp, k_z).
+    """
+
+    one_halo: Array
+    smearing: Array
+    streamed: Array
+    directions: Array
+
+
+@cache
+def _plane() -> _Plane:
+    kz = np.exp(_AXIS.nodes)
+    k = np.hypot(kz[:, None], kz)
+
+    def interpolation(nodes: Array) -> Array:
+        return Grid(nodes).matrix(np.log(k).clip(nodes[0], nodes[-1]))
+
+    # At each k, the directions are the nodes of an even polynomial in this coordinate.
+    slant = np.minimum(np.arcsinh(kz / KZ_UNIT) / np.arcsinh(np.minimum(k, LARGEST_KZ) / KZ_UNIT), 1.0)
+    at_nodes, at_plane = (
+        legvander(x, 2 * DIRECTIONS - 2)[..., ::2] for x in (half_legendre(DIRECTIONS)[0], slant)
+    )
+    directions = np.moveaxis(at_plane @ np.linalg.inv(at_nodes), -1, 0)
+    return _Plane(
+        interpolation(np.log(COARSE_K)),
+        fade(np.outer(kz, np.exp(LN_DISPERSION.nodes)), math.sqrt(2), 2),
+        interpolation(K_GRID.nodes[STREAMED]).reshape(k.size, -1),
+        directions * fade(k, *STREAMED_FADE) * (kz < LARGEST_KZ),
+    )
+
+
+@cache
+def _splines() -> tuple[BSpline, BSpline]:
+    """At ln r_p, the integral of k P J_0(k r_p) dk / (2 pi); at ln pi, that of P cos(k pi) dk / pi."""
+    x = np.exp(FINE)
+    functions = cardinal_functions(_AXIS) * fade(x, *_AXIS_FADE)
+    across = fht(functions * x, FINE_STEP, 0) / (2 * math.pi * x)
+    along = fht(functions * np.sqrt(x), FINE_STEP, -0.5) / np.sqrt(2 * math.pi * x)
+    return spline_of(across, *TABULATED_RADII), spline_of(along, *TABULATED_RADII)
+
+
+def _transforms(rp: Array, pi: Array) -> tuple[Array, Array]:
+    across, along = (
+        spline(np.log(x.clip(*TABULATED_RADII))) for spline, x in zip(_splines(), (rp, pi), strict=True)
+    )
+    return across, along
