@@ -17,6 +17,7 @@ from posterior import chain, laplace, shipped_priors
 from timing import COSMOLOGY
 
 from mgemu_cobaya import Cosmology, HaloEmulator, SampleLikelihood
+from mgemu_cobaya.galaxies.survey_terms import SURVEY_TERM_RANGES
 from mgemu_cobaya.inference.mock import make_mock
 from mgemu_cobaya.inference.unknowns import GALAXY_PRIORS
 
@@ -35,7 +36,11 @@ def split(truth):
 
 
 def noisy_mock(truth, rng):
-    terms = {name: draw(one.lowest, one.highest, rng, one.logarithmic) for name, one in GALAXY_PRIORS.items()}
+    terms = {
+        name: draw(one.lowest, one.highest, rng, one.logarithmic)
+        for name, one in GALAXY_PRIORS.items()
+        if name in SURVEY_TERM_RANGES
+    }
     mock = make_mock("fR", truth | terms, emulator=EMULATOR)
     plain = SampleLikelihood(mock, EMULATOR, model_error=False)
     modes = np.concatenate(list(plain.error_modes(*split(truth | terms)).values()))

@@ -1,8 +1,10 @@
 # A measurement file, a shipped mock (shipped:mock_fR.h5), or a description of your own tables.
 data: null
-# Which of number_density, xi_gg, wp and delta_sigma to fit. By default, all that the data hold.
+# Which of number_density, xi_gg, wp, multipoles (or xi_0, xi_2, xi_4) and delta_sigma to fit.
+# By default, all that the data hold.
 probes: null
 # [min, max] in comoving Mpc/h for any probe, such as {xi_gg: [0.3, 10]}.
+# Multipoles are by default fitted from 3 to 30.
 scale_cuts: null
 # Put before the names of this sample's parameters, when a run has several samples.
 prefix: ""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mgemu_cobaya.analysis.comparison import SampleComparison
-from mgemu_cobaya.analysis.sample import SampleLikelihood
+from mgemu_cobaya.analysis.sample import SampleLikelihood, checked_probes
 from mgemu_cobaya.connectors.cobaya.checks import reject, stop_on_bad_input
 from mgemu_cobaya.connectors.cobaya.likelihood import HaloLikelihood, label
 from mgemu_cobaya.connectors.provenance import data_record
@@ -31,6 +31,9 @@ LATEX = {
     "gamma": r"\gamma",
     "A_sat": r"A_\mathrm{sat}",
     "log10_M0": r"\log_{10} M_0",
+    "central_velocity": r"\alpha_\mathrm{c}",
+    "satellite_velocity": r"\alpha_\mathrm{s}",
+    "redshift_error": r"\sigma_z",
     "shear_bias": "m",
     "source_z_shift": r"\Delta z_\mathrm{s}",
     "magnification_slope": r"\alpha_\mathrm{mag}",
@@ -42,12 +45,14 @@ LATEX = {
 
 
 class Joint(HaloLikelihood):
-    r"""A Gaussian likelihood of a sample's n_g, xi_gg, w_p and DeltaSigma, with their cross-covariance.
+    r"""A Gaussian likelihood of any of a sample's probes, with their cross-covariance.
 
     It needs `mgemu_cobaya.HaloTheory`. Its parameters are the occupation's, by default that of
     \cite{Zheng2007}, and, where a run gives them, the survey terms.
     """
 
+    probes: Any
+    scale_cuts: Any
     occupation: str
     sources: str | None
     comparison: SampleComparison
@@ -70,12 +75,13 @@ class Joint(HaloLikelihood):
                 raise ValueError("give `data`: a measurement file, or a description of your tables")
             self._measurement = read_measurement(self.data)
             self.record = data_record(self.data, checked("occupation", self.occupation, str))
+            self._fitted = self._measurement.to_fit(checked_probes(self.probes), self.scale_cuts).probes
             self._shared_names = shared_names(self.sources)
         self.prefix, self.redshifts = self.prefix or "", [self._measurement.z]
         self._derived = [(self.prefix + self._derived_tag + name, name) for name in DERIVED]
 
     def get_can_support_params(self) -> Iterable[str]:
-        return list(map(self.run_name, parameter_names(occupation_class(self.occupation))))
+        return list(map(self.run_name, parameter_names(occupation_class(self.occupation), self._fitted)))
 
     def build(self, emulator: HaloEmulator, gravity: Gravity) -> SampleLikelihood:
         options = {name: getattr(self, name) for name in SAMPLE_OPTIONS}
@@ -123,6 +129,10 @@ class XiGG(Joint):
 
 class Wp(Joint):
     """A Gaussian likelihood of the projected galaxy correlation function alone."""
+
+
+class Multipoles(Joint):
+    """A Gaussian likelihood of the galaxies' multipoles in redshift space alone."""
 
 
 class DeltaSigma(Joint):

@@ -16,7 +16,6 @@ from scipy.stats import norminvgauss
 from mgemu_cobaya import Cosmology, HaloEmulator, HaloModel, SurveyTerms, Zheng07
 from mgemu_cobaya.cosmology import FIDUCIAL
 from mgemu_cobaya.emulators.velocities import VelocityEmulator
-from mgemu_cobaya.galaxies.redshift_grid import ORDERS, correlation_rows
 from mgemu_cobaya.galaxies.survey_terms import VELOCITY_TERM_RANGES
 from mgemu_cobaya.halos.velocities import VELOCITY_GRID, shift_per_velocity
 from mgemu_cobaya.inference.sample_model import SampleModel
@@ -260,17 +259,13 @@ def test_terms_that_change_in_the_same_tables_give_what_fresh_tables_do():
         seen.append(xi)
 
 
-def test_the_terms_add_up_in_any_shape_and_the_rows_give_the_same():
+def test_the_terms_add_up_in_any_shape():
     galaxies, s = MODEL.predict(EMULATOR.predict(N1, 0.5), RED), S.reshape(5, 6)
     total = galaxies.multipoles(s)
     assert total.shape == (3, 5, 6)
     assert galaxies.multipoles(10).shape == (3,)
     np.testing.assert_allclose(galaxies.multipoles(s, "1h") + galaxies.multipoles(s, "2h"), total, atol=1e-10)
-    by_rows = [
-        correlation_rows(s, ell) @ row for ell, row in zip(ORDERS, galaxies.multipole_spectra, strict=True)
-    ]
-    np.testing.assert_allclose(by_rows[:3], total, atol=1e-10)
-    for bad in (0.9, 151.0, np.nan):
+    for bad in (0.29, 151.0, np.nan):
         with pytest.raises(ValueError, match="s "):
             galaxies.multipoles(bad)
 

@@ -26,7 +26,7 @@ from mgemu_cobaya.readers import read_measurement
 
 
 class SampleLikelihood(SampleModel):
-    """A Gaussian likelihood of the n_g, xi_gg, w_p and DeltaSigma of one sample.
+    """A Gaussian likelihood of the n_g, xi_gg, w_p, multipoles and DeltaSigma of one sample.
 
     Its parameters are the occupation's fields and, where given, those of `SurveyTerms`. Its methods treat it
     as a run of its own. `Analysis` joins it with other data, which share its model error.
@@ -39,8 +39,10 @@ class SampleLikelihood(SampleModel):
         By default, the shipped weights and GR.
     probes
         The names of the probes to fit. By default, all that the data hold.
+        "multipoles" stands for all the orders.
     scale_cuts
         (min, max) in comoving Mpc/h for any probe. A bin stays if it lies wholly inside.
+        Multipoles are by default fitted from 3 to 30 Mpc/h.
     occupation
         The class of the occupation model, or its name.
     log10_mass_range, satellite_concentration, satellite_profile
@@ -83,12 +85,14 @@ class SampleLikelihood(SampleModel):
         sources: str | None = None,
     ) -> None:
         self.emulator, self.gravity = emulator or HaloEmulator(), gravity
-        probes = checked("probes", probes, Annotated[list[str], OneOrMore] | None)
+        probes = checked_probes(probes)
         whole = data if isinstance(data, Measurement) else read_measurement(data)
-        self.measurement = measurement = whole.select(probes, scale_cuts)
+        self.measurement = measurement = whole.to_fit(probes, scale_cuts)
         self.redshifts, self.truth = [measurement.z], measurement.truth
         self.emulator.check_covers(gravity, measurement.z)
         options = occupation, log10_mass_range, satellite_concentration, satellite_profile
+        if any(probe.needs_velocities for probe in measurement.probes):
+            self.emulator.velocities.check_covers(gravity)
         super().__init__(measurement.probes, measurement.z, measurement.reference_omegam, *options)
         template = (
             _point_mass(measurement) if flag("marginalise_point_mass", marginalise_point_mass) else None
@@ -105,7 +109,11 @@ class SampleLikelihood(SampleModel):
         self.shared_names: Mapping[str, str] = shared_names(sources)
         self.model_error = flag("model_error", model_error)
         self.stated = checked_reference(reference, self.emulator, self.parameter_names)
-        self.unknowns: Domain = {name: (prior.lowest, prior.highest) for name, prior in GALAXY_PRIORS.items()}
+        self.unknowns: Domain = {
+            name: (prior.lowest, prior.highest)
+            for name, prior in GALAXY_PRIORS.items()
+            if name in self.domain
+        }
         self.plausible: Domain = {**PLAUSIBLE_TERMS, **getattr(self.occupation, "plausible", {})}
         self.typical: Parameters = {
             name: value for name, value in vars(NO_SURVEY_TERMS).items() if value is not None
@@ -134,7 +142,7 @@ class SampleLikelihood(SampleModel):
     def unknown_modes(
         self, halos: Sequence[HaloTables], parameters: Parameters, nearby: Iterable[Inputs] = ()
     ) -> dict[str, Array]:
-        return unknown_modes(self.signal, (halos, parameters), nearby)
+        return unknown_modes(self.signal, self.unknowns, (halos, parameters), nearby)
 
     def under(self, errors: Errors | None) -> SampleComparison:
         return SampleComparison(self, self.of_data, errors, self.emulator.domain)
@@ -176,6 +184,10 @@ class SampleLikelihood(SampleModel):
         if names not in self._runs:
             self._runs[names] = ModelError([Member(self, "", names)])
         return self._runs[names]
+
+
+def checked_probes(probes: object) -> list[str] | None:
+    return checked("probes", probes, Annotated[list[str], OneOrMore] | None)
 
 
 def _point_mass(measurement: Measurement) -> Array:

@@ -17,11 +17,11 @@ from mgemu_cobaya.inference.mock import DEFAULT_BINS, DEFAULT_KINDS, DEFAULT_PI_
 from mgemu_cobaya.inference.survey import Survey
 from mgemu_cobaya.numerics.options import number
 from mgemu_cobaya.numerics.storage import refuse_to_overwrite
-from mgemu_cobaya.probes import PROBES
+from mgemu_cobaya.probes import MULTIPOLES, PROBES, expand_kinds
 
 _SURVEY = tuple(field.name for field in fields(Survey))
 _MODEL = ("occupation", "log10_mass_range", "satellite_concentration", "satellite_profile")
-_GALAXY = (*_SURVEY, *_MODEL, "z", "probes", "bins", "pi_max")
+_GALAXY = (*_SURVEY, *_MODEL, "z", "probes", "bins", "pi_max", "rp_cut")
 _CLUSTER = ("z_edges", "log10_mass_edges", "area", "proxy", "mass_definition")
 
 
@@ -47,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("galaxies", argument_default=argparse.SUPPRESS).add_argument
     bins = "; ".join(f"{kind} {low:g} {high:g} {count}" for kind, (low, high, count) in DEFAULT_BINS.items())
     add("--z", type=float, help="redshift (default: 0)")
-    add("--probes", nargs="+", choices=KINDS, help=f"default: {' '.join(DEFAULT_KINDS)}")
+    add("--probes", nargs="+", choices=(*KINDS, MULTIPOLES), help=f"default: {' '.join(DEFAULT_KINDS)}")
     add(
         "--bins",
         nargs=4,
@@ -56,6 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"in Mpc/h ({bins})",
     )
     add("--pi-max", type=float, help=f"of wp, in Mpc/h (default: {DEFAULT_PI_MAX:g})")
+    add("--rp-cut", type=float, help="leave pairs under this r_p, in Mpc/h, out of the multipoles")
     add("--occupation", help="Zheng07 (default), EmissionLine, module.Class or file.py:Class")
     add("--log10-mass-range", nargs=2, type=float, metavar=("LOWEST", "HIGHEST"), help="of the hosts")
     add("--satellite-concentration", choices=get_args(Concentration))
@@ -94,15 +95,18 @@ def run(arguments: argparse.Namespace) -> None:
             counts.description,
         )
     else:
-        kinds = getattr(arguments, "probes", DEFAULT_KINDS)
+        kinds = expand_kinds(getattr(arguments, "probes", DEFAULT_KINDS))
         bins = {
-            kind: [number("--bins", one) for one in rest] for kind, *rest in getattr(arguments, "bins", [])
+            kind: [number("--bins", one) for one in rest]
+            for name, *rest in getattr(arguments, "bins", [])
+            for kind in expand_kinds([name], kinds)
         }
         if unused := [kind for kind in bins if kind not in kinds or kind not in DEFAULT_BINS]:
             raise ValueError(f"--bins names {unused[0]}, which is not among the binned --probes")
-        if "pi_max" in arguments and not any("pi_max" in PROBES[kind].options for kind in kinds):
-            raise ValueError("--pi-max needs wp among the --probes")
-        probes = [blank_probe(kind, bins.get(kind), **given(("pi_max",))) for kind in kinds]
+        for option, owner in (("pi_max", "wp"), ("rp_cut", "a multipole")):
+            if option in arguments and not any(option in PROBES[kind].options for kind in kinds):
+                raise ValueError(f"--{option.replace('_', '-')} needs {owner} among the --probes")
+        probes = [blank_probe(kind, bins.get(kind), **given(("pi_max", "rp_cut"))) for kind in kinds]
         options = {"probes": probes, "survey": Survey(**given(_SURVEY)), **given(("z", *_MODEL)), **shared}
         mock = make_mock(arguments.gravity, parameters, **options)
         save_measurement(mock, arguments.output, arguments.force)

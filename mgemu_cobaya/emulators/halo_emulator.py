@@ -114,11 +114,12 @@ class HaloEmulator:
             name: float(np.clip(typical.get(name, np.mean(ends)), *ends)) for name, ends in ranges.items()
         }
 
-    def perturbed(self, halos: HaloTables) -> dict[str, list[HaloTables]]:
+    def perturbed(self, halos: HaloTables, velocities: bool = False) -> dict[str, list[HaloTables]]:
         """For each source of error, copies of `halos` moved by one sigma along independent modes.
 
         In one gravity, the nth copy of a source is the same error at every redshift and strength, even if it
-        vanishes there: data at several redshifts share its amplitude.
+        vanishes there: data at several redshifts share its amplitude. With `velocities`, their own errors are
+        among the sources.
         """
         matter, abundance = halos.matter, halos.abundance
         concentrations = self.concentration.perturbed(matter, halos.concentrations)
@@ -136,7 +137,7 @@ class HaloEmulator:
             "halo clustering": [
                 replace(halos, clustering=moved) for moved in self.clustering.perturbed(matter, abundance)
             ],
-        }
+        } | ({"halo velocities": self.velocities.perturbed(halos)} if velocities else {})
 
     def error_modes(self, halos: HaloTables, quantity: Callable[[HaloTables], ArrayLike]) -> dict[str, Array]:
         """How each source of the model's error changes anything computed from the tables.
@@ -155,12 +156,13 @@ class HaloEmulator:
             For each source, shape (modes, values): independent one-sigma changes, in the units of
             `quantity`.
         """
+        halos = replace(halos)  # A new copy shows whether the quantity asks for velocities.
         central = np.ravel(quantity(halos))
         return {
             source: np.array([np.ravel(quantity(copy)) - central for copy in copies]).reshape(
                 -1, central.size
             )
-            for source, copies in self.perturbed(halos).items()
+            for source, copies in self.perturbed(halos, "velocities" in vars(halos)).items()
         }
 
     def covariance(self, halos: HaloTables, quantity: Callable[[HaloTables], ArrayLike]) -> Array:

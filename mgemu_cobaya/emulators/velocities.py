@@ -43,14 +43,15 @@ class VelocityEmulator:
         if self._source.is_file():
             return Weights.load(self._source)
         raise ValueError(
-            f"multipoles need the haloes' velocities, and there is no {self._source}. They exist for "
+            "multipoles, and w_p with pi_max under 30 Mpc/h, need the haloes' velocities, and there is no "
+            f"{self._source}. They exist for "
             'halo_definition="overdensity" alone: use the shipped weights, or run `mgemu train` again'
         )
 
     def __call__(self, halos: HaloTables, error: int | None = None) -> HaloVelocities:
         """The velocities, or those moved by one sigma along the mode that has the index `error`."""
         cosmology = halos.cosmology
-        self._check_covers(halos)
+        self._check_domain(halos)
         nodes = node_masses(halos.abundance)
         pairs = self._pair_baseline(halos, nodes[_MEMBERS])
         inside = formulae.dispersion_baseline(halos, LOG10_MASS)
@@ -75,8 +76,7 @@ class VelocityEmulator:
         lcdm = baseline.reach * networks[f"{part} GR"](inputs).reshape(*baseline.reach.shape[:-1], -1)
         if gravity == "GR":
             return lcdm, np.zeros_like(lcdm)
-        if f"{part} {gravity}" not in networks:
-            raise ValueError(f"the haloes' velocities were not trained on {gravity} gravity")
+        self.check_covers(gravity)
         inputs = np.hstack((inputs, baseline.screening.reshape(len(inputs), -1)))
         return lcdm, baseline.reach * baseline.strength * networks[f"{part} {gravity}"](inputs).reshape(
             lcdm.shape
@@ -85,13 +85,18 @@ class VelocityEmulator:
     def perturbed(self, halos: HaloTables) -> list[HaloTables]:
         """Copies of `halos` whose velocities are moved by each independent 1-sigma error.
 
-        There are five in GR and eight in modified gravity, whose last three vanish in its GR limit. They come
-        on top of `HaloEmulator.perturbed`, whose copies carry their errors into their own velocities.
+        There are five in GR and eight in modified gravity, whose last three vanish in its GR limit. The
+        other copies of `HaloEmulator.perturbed` carry their errors into their own velocities.
         """
         count = 5 if halos.cosmology.gravity == "GR" else 8
         return [replace(halos, velocity_model=partial(self, error=index)) for index in range(count)]
 
-    def _check_covers(self, halos: HaloTables) -> None:
+    def check_covers(self, gravity: str) -> None:
+        """Raise a ValueError unless there are weights for this gravity."""
+        if any(f"{part} {gravity}" not in self.weights.networks for part in ("pairs", "dispersion")):
+            raise ValueError(f"the haloes' velocities were not trained on {gravity} gravity")
+
+    def _check_domain(self, halos: HaloTables) -> None:
         """The velocities may have been trained on fewer simulations than the rest."""
         cosmology, domain = halos.cosmology, self.weights.domain
         point = {**cosmology.parameters, "z": halos.z}

@@ -121,6 +121,12 @@ def _to_table() -> Array:
     return read_only(np.concatenate(pieces, axis=-1))
 
 
+def one_halo_to_table() -> Array:
+    """Shape (order x node, `LN_DISPERSION`, `COARSE_K`): that piece's part of `multipole_table`."""
+    whole = np.einsum("lsk,klj->lsjk", _to_table()[..., : COARSE_K.size], _smearing())
+    return whole.reshape(-1, *whole.shape[2:])
+
+
 def multipole_table(spectra: Spectra) -> Array:
     """Shape (`ORDERS`, node): xi_ell at the separations that `from_table` interpolates between."""
     by_order = (

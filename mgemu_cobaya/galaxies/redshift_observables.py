@@ -21,6 +21,7 @@ from mgemu_cobaya.galaxies.redshift_grid import (
     KZ_UNIT,
     LARGEST_KZ,
     LARGEST_S,
+    LINEAR,
     LN_DISPERSION,
     ORDERS,
     SMALLEST_S,
@@ -31,6 +32,7 @@ from mgemu_cobaya.galaxies.redshift_grid import (
     from_table,
     half_legendre,
     linear_share,
+    one_halo_to_table,
 )
 from mgemu_cobaya.numerics.arrays import Array, read_only, within
 from mgemu_cobaya.numerics.grids import K_GRID, Grid, gauss_legendre
@@ -39,6 +41,7 @@ from mgemu_cobaya.numerics.hankel import FINE, FINE_STEP, TABULATED_RADII, cardi
 _AXIS = Grid(K_GRID.nodes[40::2].copy())  # ln of k_perp, and of k_z: from 0.002 to 4000 h/Mpc
 _AXIS_FADE = (1800.0, 4)
 _LINE_OF_SIGHT_POINTS = 24
+_LINEAR_BELOW = (0.07, 4)  # h/Mpc, and the power: the streamed pairs end too soon for longer waves
 
 
 class Points(NamedTuple):
@@ -78,19 +81,39 @@ def cylinder_matrix(points: Points) -> Array:
 
 def correlation(table: Array, spectra: Spectra, rp: Array, pi: Array) -> Array:
     """xi(r_p, pi) at many points, each of shape (points,), for which matrices would be too large."""
-    plane, s = _plane(), np.hypot(rp, pi)
-    power = np.vecdot(plane.one_halo, plane.smearing @ spectra.one_halo)
-    power += np.vecdot(
+    plane, s = _plane(), np.maximum(np.hypot(rp, pi), SMALLEST_S)
+    on_plane = np.vecdot(plane.one_halo, plane.smearing @ spectra.one_halo)
+    on_plane += np.vecdot(
         (plane.streamed @ spectra.streamed).T.reshape(plane.directions.shape), plane.directions, axis=0
     )
     across, along = _transforms(rp, pi)
     far = np.vecdot(legvander(pi / s, ORDERS[-1])[:, ::2], from_table(s) @ table.T)
-    return (1 - linear_share(s)) * np.vecdot(across @ power, along) + linear_share(s) * far
+    return (1 - linear_share(s)) * np.vecdot(across @ on_plane, along) + linear_share(s) * far
 
 
-def in_shells(lower: Array, upper: Array) -> tuple[Array, Array]:
-    """Separations and weights of shape (bins, points), for the mean over each shell's volume."""
-    return bin_quadrature(lower, upper, dimensions=3, fewest=2 + math.ceil((upper - lower).max() / 10))
+def power(spectra: Spectra, k: Array, mu: Array) -> Array:
+    """P(k, mu) for covariances, with `mu` of shape (k, points)."""
+    kz, ln_k = k[:, None] * mu, np.log(k)
+    directions = _between_directions(k[:, None], kz)
+    own = _between(np.log(COARSE_K), ln_k) @ spectra.one_halo.T
+    streamed, linear = (
+        np.matvec(directions, _between(K_GRID.nodes[rows], ln_k) @ piece)
+        for rows, piece in ((STREAMED, spectra.streamed), (LINEAR, spectra.linear))
+    )
+    share = fade(k[:, None], *_LINEAR_BELOW)
+    return np.matvec(_smearing(kz), own) + share * linear + (1 - share) * streamed
+
+
+def one_halo_rows(matrix: Array) -> Array:
+    """Shape (values, *`Spectra.one_halo`.shape): how that piece enters a matrix of either kind."""
+    from_spectra = one_halo_to_table()
+    size, shape = len(from_spectra), from_spectra.shape[1:]
+    rows = np.tensordot(matrix[:, :size], from_spectra, 1)
+    return (
+        rows
+        if matrix.shape[1] == size
+        else rows + matrix[:, size : size + math.prod(shape)].reshape(-1, *shape)
+    )
 
 
 def multipole_points(s: Array, weights: Array, ell: int, smallest_mu: ArrayLike = 0.0) -> Points:
@@ -146,22 +169,30 @@ class _Plane(NamedTuple):
 def _plane() -> _Plane:
     kz = np.exp(_AXIS.nodes)
     k = np.hypot(kz[:, None], kz)
+    return _Plane(
+        _between(np.log(COARSE_K), np.log(k)),
+        _smearing(kz),
+        _between(K_GRID.nodes[STREAMED], np.log(k)).reshape(k.size, -1),
+        np.moveaxis(_between_directions(k, kz), -1, 0) * fade(k, *STREAMED_FADE),
+    )
 
-    def interpolation(nodes: Array) -> Array:
-        return Grid(nodes).matrix(np.log(k).clip(nodes[0], nodes[-1]))
 
-    # At each k, the directions are the nodes of an even polynomial in this coordinate.
+def _between(nodes: Array, ln_k: Array) -> Array:
+    return Grid(nodes).matrix(ln_k.clip(nodes[0], nodes[-1]))
+
+
+def _between_directions(k: Array, kz: Array) -> Array:
+    """Shape (..., direction). At each k, the directions are the nodes of an even polynomial in `slant`."""
     slant = np.minimum(np.arcsinh(kz / KZ_UNIT) / np.arcsinh(np.minimum(k, LARGEST_KZ) / KZ_UNIT), 1.0)
-    at_nodes, at_plane = (
+    at_nodes, wanted = (
         legvander(x, 2 * DIRECTIONS - 2)[..., ::2] for x in (half_legendre(DIRECTIONS)[0], slant)
     )
-    directions = np.moveaxis(at_plane @ np.linalg.inv(at_nodes), -1, 0)
-    return _Plane(
-        interpolation(np.log(COARSE_K)),
-        fade(np.outer(kz, np.exp(LN_DISPERSION.nodes)), math.sqrt(2), 2),
-        interpolation(K_GRID.nodes[STREAMED]).reshape(k.size, -1),
-        directions * fade(k, *STREAMED_FADE) * (kz < LARGEST_KZ),
-    )
+    return wanted @ np.linalg.inv(at_nodes) * (kz < LARGEST_KZ)[..., None]
+
+
+def _smearing(kz: Array) -> Array:
+    """Shape (..., `LN_DISPERSION`): exp[-(k_z sigma)^2 / 2]."""
+    return fade(kz[..., None] * np.exp(LN_DISPERSION.nodes), math.sqrt(2), 2)
 
 
 @cache

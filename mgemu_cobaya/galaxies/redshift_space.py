@@ -126,12 +126,24 @@ def _to_nodes(halos: HaloTables, biases: Array) -> Array:
     return (spline.T + np.outer(spread / spread.dot(spread), missing))[:, None].copy()
 
 
+def galaxy_variances(halos: HaloTables, terms: SurveyTerms) -> Array:
+    """Shape (2, `LOG10_MASS`): of a central's and a satellite's shift along the line of sight."""
+    shares = np.array([[terms.central_velocity], [terms.satellite_velocity]])
+    blur = terms.redshift_error * shift_per_velocity(halos.cosmology, halos.z)
+    return np.square(shares * halos.velocities.dispersion) + blur**2
+
+
+def pair_dispersions(variances: Array) -> Array:
+    """Shape (2, mass, `LN_DISPERSION`): interpolates to the dispersion of each with a satellite."""
+    return LN_DISPERSION.matrix(
+        np.clip(0.5 * np.log(variances + variances[1]), *LN_DISPERSION.nodes[[0, -1]])
+    )
+
+
 def tabulate_windows(halos: HaloTables, kernels: Kernels, terms: SurveyTerms) -> WindowKernels:
     """The real-space windows are taken from `kernels`."""
     real, rows = kernels.clustering, kernels.layout.coarse.rows
-    shares = np.array([[terms.central_velocity], [terms.satellite_velocity]])
-    blur = terms.redshift_error * shift_per_velocity(halos.cosmology, halos.z)
-    variances = np.square(shares * halos.velocities.dispersion[rows]) + blur**2
+    variances = galaxy_variances(halos, terms)[:, rows]
 
     exponents = variances[..., None, None] * (-0.5 * directions(STREAMED_ROWS)[0] ** 2)
     windows = np.exp(np.maximum(exponents, -50.0, out=exponents), out=exponents)
@@ -139,8 +151,7 @@ def tabulate_windows(halos: HaloTables, kernels: Kernels, terms: SurveyTerms) ->
         windows[0] *= real.central[:, _COARSE_COLUMNS, None]
     windows[1] *= real.satellite[:, _COARSE_COLUMNS, None]
 
-    ln_dispersions = np.clip(0.5 * np.log(variances + variances[1]), *LN_DISPERSION.nodes[[0, -1]])
-    dispersions = LN_DISPERSION.matrix(ln_dispersions.ravel()).T.copy()
+    dispersions = pair_dispersions(variances).reshape(variances.size, -1).T.copy()
     return WindowKernels(rows, windows.reshape(variances.size, -1), dispersions, real.one_halo)
 
 

@@ -12,11 +12,11 @@ from mgemu_cobaya.galaxies.kernels import Kernels
 from mgemu_cobaya.galaxies.layout import FINE_TO_K, whole_spectrum
 from mgemu_cobaya.galaxies.lensing import Lensing
 from mgemu_cobaya.galaxies.population import Population
-from mgemu_cobaya.galaxies.redshift_grid import Spectra, multipole_table
+from mgemu_cobaya.galaxies.redshift_grid import LARGEST_S, Spectra, multipole_table
 from mgemu_cobaya.galaxies.redshift_space import redshift_spectra
 from mgemu_cobaya.galaxies.survey_terms import SurveyTerms
 from mgemu_cobaya.halos.tables import HaloTables
-from mgemu_cobaya.numerics.arrays import Array, one_float
+from mgemu_cobaya.numerics.arrays import Array, one_float, within
 from mgemu_cobaya.numerics.grids import K_GRID, checked_ln_k
 
 Term = Literal["total", "1h", "1h_cs", "1h_ss", "2h"]
@@ -163,6 +163,23 @@ class Galaxies:
             self.multipole_table if term == "total" else multipole_table(self.redshift_spectra.of_term(term))
         )
         return redshift_observables.multipoles_at(s, table)
+
+    def xi_rp_pi(self, rp: ArrayLike, pi: ArrayLike) -> Array:
+        """The correlation function in redshift space, of the shape that its arguments broadcast to.
+
+        Parameters
+        ----------
+        rp, pi
+            Separations across and along the line of sight, each from 0 to 150 Mpc/h. Nothing finer than
+            0.01 Mpc/h is resolved.
+        """
+        across, along = np.broadcast_arrays(
+            within("rp", rp, 0.0, LARGEST_S), within("pi", pi, 0.0, LARGEST_S)
+        )
+        values = redshift_observables.correlation(
+            self.multipole_table, self.redshift_spectra, across.ravel(), along.ravel()
+        )
+        return values.reshape(across.shape)
 
     @cached_property
     def redshift_spectra(self) -> Spectra:

@@ -38,13 +38,14 @@ PLAUSIBLE_TERMS = SURVEY_TERM_RANGES | {
     "source_z_shift": (-0.2, 0.2),
     "magnification_slope": (0.0, 5.0),
 }
-# These act on multipoles alone. They are listed apart, so that a likelihood without multipoles refuses them.
+# These are listed apart, so that a likelihood refuses them if none of its probes feels the galaxies' motions.
 VELOCITY_TERM_RANGES = {
     "central_velocity": (0.0, 2.0),
     "satellite_velocity": (0.3, 2.0),
     "redshift_error": (0.0, 500.0),
 }
-_ALL_RANGES = SURVEY_TERM_RANGES | VELOCITY_TERM_RANGES
+ALL_TERM_RANGES = SURVEY_TERM_RANGES | VELOCITY_TERM_RANGES
+PLAUSIBLE_TERMS |= VELOCITY_TERM_RANGES | {"central_velocity": (0.0, 1.0)}
 _of_kernels = attrgetter(
     "satellite_amplitude",
     "satellite_extent",
@@ -89,7 +90,7 @@ class SurveyTerms:
         Satellites reach this many R200c. Their scale radius stays as it is.
     central_velocity, satellite_velocity
         The rms velocity of a central and of a satellite within their halo, along one axis, over that of
-        the halo's matter. Only `Galaxies.multipoles` depends on them.
+        the halo's matter. They act on the multipoles, and on w_p with `pi_max` under 30 Mpc/h.
     redshift_error
         The rms Gaussian error of each galaxy's redshift, c sigma_z / (1 + z) in km/s. Likewise.
     source_z_shift
@@ -118,7 +119,7 @@ class SurveyTerms:
 
     def __post_init__(self) -> None:
         given = {name: value for name, value in vars(self).items() if value is not _DEFAULTS[name]}
-        check_domain(given, _ALL_RANGES)
+        check_domain(given, ALL_TERM_RANGES)
         check_paired(given)
 
     def shares_kernels(self, other: "SurveyTerms") -> bool:

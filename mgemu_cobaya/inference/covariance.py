@@ -1,4 +1,4 @@
-"""The analytic covariance of n_g, xi_gg, w_p and DeltaSigma in bins. docs/mocks.md gives the terms."""
+"""The analytic covariance of a sample's probes in bins. docs/mocks.md gives the terms."""
 
 import math
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from mgemu_cobaya.galaxies.statistics import Galaxies
 from mgemu_cobaya.halos.matter import MatterTables
 from mgemu_cobaya.inference.halo_noise import halo_noise
 from mgemu_cobaya.inference.measurement import Probe, check_size
+from mgemu_cobaya.inference.multipole_covariance import GaussianMultipoles, multipole_pair_noise
 from mgemu_cobaya.inference.survey import Survey
 from mgemu_cobaya.numerics.arrays import Array
 from mgemu_cobaya.probes.geometry import (
@@ -20,6 +21,7 @@ from mgemu_cobaya.probes.geometry import (
     ball_window,
     ring_areas,
 )
+from mgemu_cobaya.probes.multipoles import Multipole
 from mgemu_cobaya.probes.predictor import Predictor, rows_of
 
 
@@ -68,8 +70,13 @@ def gaussian_covariance(galaxies: Galaxies, probes: Sequence[Probe], survey: Sur
     )
     heights, reaches = zip(*(probe.sight_line(FINE_K, depth) for probe in probes), strict=True)
     windows = [probe.window(FINE_K) * height for probe, height in zip(probes, heights, strict=True)]
+    multipoles = GaussianMultipoles(galaxies, probes, depth, surface_density)
 
     def block(i: int, j: int) -> Array:
+        if isinstance(probes[i], Multipole):
+            return multipoles.block(probes[i], probes[j])
+        if isinstance(probes[j], Multipole):
+            return block(j, i).T
         weights = spectra[probes[i].lensed + probes[j].lensed] * MODES * np.minimum(reaches[i], reaches[j])
         values = (windows[i] * (weights / math.pi)) @ windows[j].T
         if i == j and probes[i].lensed:
@@ -86,7 +93,7 @@ def pair_noise(galaxies: Galaxies, probes: Sequence[Probe]) -> Array:
         dict(zip(probes, rows_of(probes), strict=True)),
     )
     predicted = {probe: values[rows[probe]] for probe in probes}
-    noise = np.zeros((values.size,) * 2)
+    noise = multipole_pair_noise(galaxies, probes)
     for probe in probes:
         for other, block in probe.pair_noise(predicted).items():
             noise[rows[probe], rows[other]], noise[rows[other], rows[probe]] = block, block.T

@@ -13,7 +13,10 @@ import numpy as np
 
 from mgemu_cobaya.galaxies import observables
 from mgemu_cobaya.galaxies.halo_model import HaloModel
+from mgemu_cobaya.galaxies.layout import FIRST_K
 from mgemu_cobaya.galaxies.occupation import Occupancy, Occupation
+from mgemu_cobaya.galaxies.redshift_observables import one_halo_rows
+from mgemu_cobaya.galaxies.redshift_space import galaxy_variances, pair_dispersions
 from mgemu_cobaya.galaxies.statistics import Galaxies
 from mgemu_cobaya.halos.profiles import INNER
 from mgemu_cobaya.inference.measurement import Probe
@@ -25,6 +28,8 @@ from mgemu_cobaya.probes.geometry import (
     shared_volumes,
     shell_volumes,
 )
+from mgemu_cobaya.probes.multipoles import Multipole
+from mgemu_cobaya.probes.predictor import rows_of
 
 _STEP, _POSITION_STEP = 0.025, 0.125  # dex
 _REACH = 4.0  # R200c: further out, it does not matter where in its halo a satellite lies
@@ -64,6 +69,11 @@ def halo_noise(
     # What one galaxy adds: itself to n_g, and a dilution of the pairs within haloes.
     counted = np.concatenate([probe.per_galaxy() for probe in probes])
     diluted = 2 * pair_rows @ galaxies.power_gg(K, "1h") + matter_rows @ galaxies.power_gm(K, "1h")
+    for probe, columns in zip(probes, rows_of(probes), strict=True):
+        if isinstance(probe, Multipole):  # What a pair adds depends on its dispersion too.
+            of_pairs = one_halo_rows(probe.matrix())
+            mixed[:, columns], paired[:, columns] = _moving_pairs(galaxies, masses, profiles[:2], of_pairs)
+            diluted[columns] = 2 * np.tensordot(of_pairs, galaxies.redshift_spectra.one_halo)
     galaxy = counted - diluted / density
 
     covariance, response = np.zeros((counted.size,) * 2), np.zeros(counted.size)
@@ -76,6 +86,15 @@ def halo_noise(
         covariance -= 4 * central * (mixed.T * (hosts * satellites)) @ mixed
         response += (hosts * halos.bias(masses)) @ of_halo
     return covariance + _position_noise(model, occupation, galaxies, probes), response
+
+
+def _moving_pairs(galaxies: Galaxies, masses: Array, profiles: Array, rows: Array) -> Array:
+    """Shape (2, mass, values), from the two sorts of pairs' `profiles` and a probe's `one_halo_rows`."""
+    variances = np.exp(
+        MASS_GRID.interpolate(np.log(galaxy_variances(galaxies.halos, galaxies.terms).T + 1e-12), masses)
+    ).T
+    spectra = pair_dispersions(variances)[..., None] * profiles[..., None, FIRST_K::2]
+    return np.tensordot(spectra, rows, ((2, 3), (1, 2))) / galaxies.number_density**2
 
 
 def _hosts(

@@ -22,7 +22,12 @@ DEFAULT_KINDS = tuple(name for name, probe in PROBES.items() if probe.in_default
 DEFAULT_PI_MAX = Wp.mock_options["pi_max"]
 
 
-def blank_probe(kind: Kind, bins: Sequence[float] | None = None, pi_max: float = DEFAULT_PI_MAX) -> Probe:
+def blank_probe(
+    kind: Kind,
+    bins: Sequence[float] | None = None,
+    pi_max: float = DEFAULT_PI_MAX,
+    rp_cut: float | None = None,
+) -> Probe:
     """A probe for `make_mock` to fill.
 
     Parameters
@@ -33,6 +38,8 @@ def blank_probe(kind: Kind, bins: Sequence[float] | None = None, pi_max: float =
         The smallest radius and the largest, in Mpc/h, and the number of logarithmic bins.
     pi_max
         The line-of-sight limit in Mpc/h, for a probe that has one.
+    rp_cut
+        For a multipole, the r_p in Mpc/h under which pairs are left out.
     """
     probe = probe_class(kind)
     if probe.mock_bins is None:
@@ -42,7 +49,8 @@ def blank_probe(kind: Kind, bins: Sequence[float] | None = None, pi_max: float =
         raise ValueError(f"the bins of {kind} need 0 < min < max and a whole count, not {bins}")
     check_size(int(count))
     edges = np.geomspace(smallest, largest, int(count) + 1)
-    options: dict = {**probe.mock_options, **({"pi_max": pi_max} if "pi_max" in probe.options else {})}
+    given = {"pi_max": pi_max, "rp_cut": rp_cut}
+    options: dict = {**probe.mock_options, **{name: given[name] for name in given if name in probe.options}}
     return Probe(kind, np.ones(int(count)), edges[:-1], edges[1:], **options)
 
 

@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 
 from mgemu_cobaya.cosmology import GRAVITY_PARAMETER, Cosmology
+from mgemu_cobaya.galaxies.survey_terms import VELOCITY_TERM_RANGES
 from mgemu_cobaya.halos.tables import HaloTables
 from mgemu_cobaya.inference.correlation import decorrelated
 from mgemu_cobaya.inference.coupling import Coupling, half_ln_det
@@ -125,8 +126,13 @@ class ModelError:
         """Each member's `error_scale` and modes. The nth copy is one error at every redshift."""
         redshifts = {z for member in self._members for z in member.likelihood.redshifts}
         central = {z: self._halos(point, z) for z in redshifts}
+        velocities = any(VELOCITY_TERM_RANGES.keys() & one.domain.keys() for one, *_ in self._members)
         copies = {
-            z: [copy for of_source in self._emulator.perturbed(halos).values() for copy in of_source]
+            z: [
+                copy
+                for of_source in self._emulator.perturbed(halos, velocities).values()
+                for copy in of_source
+            ]
             for z, halos in central.items()
         }
         found = []

@@ -8,7 +8,13 @@ from mgemu_cobaya.cosmology import Domain
 from mgemu_cobaya.galaxies.halo_model import Concentration, HaloModel, Profile
 from mgemu_cobaya.galaxies.occupation import Occupation, occupation_class, required_parameters
 from mgemu_cobaya.galaxies.statistics import Galaxies
-from mgemu_cobaya.galaxies.survey_terms import NO_SURVEY_TERMS, SOURCE_TERMS, SURVEY_TERM_RANGES, SurveyTerms
+from mgemu_cobaya.galaxies.survey_terms import (
+    ALL_TERM_RANGES,
+    NO_SURVEY_TERMS,
+    SOURCE_TERMS,
+    SURVEY_TERM_RANGES,
+    SurveyTerms,
+)
 from mgemu_cobaya.halos.tables import HaloTables
 from mgemu_cobaya.inference.likelihood import Parameters
 from mgemu_cobaya.numerics.arrays import Array
@@ -32,9 +38,10 @@ class SampleModel:
         self.z, self._occupation_as_given = z, occupation
         self.occupation = _as_class(occupation)
         self._occupation_names = frozenset(field.name for field in fields(self.occupation))
-        self.parameter_names = parameter_names(self.occupation)
+        self.parameter_names = parameter_names(self.occupation, probes)
+        self._terms = term_ranges(probes)
         self.required_parameters = required_parameters(self.occupation)
-        self.domain: Domain = {**getattr(self.occupation, "domain", {}), **SURVEY_TERM_RANGES}
+        self.domain: Domain = {**getattr(self.occupation, "domain", {}), **self._terms}
         self.model = HaloModel(log10_mass_range, satellite_concentration, satellite_profile)
         for probe in probes:
             probe.check_model_holds()
@@ -53,7 +60,7 @@ class SampleModel:
         for name, value in parameters.items():
             if name in self._occupation_names:
                 occupation[name] = value
-            elif name in SURVEY_TERM_RANGES:
+            elif name in self._terms:
                 terms[name] = value
             else:
                 raise ValueError(
@@ -87,9 +94,14 @@ class SampleModel:
         vars(self).update(state, occupation=_as_class(state["_occupation_as_given"]))
 
 
-def parameter_names(occupation: type[Occupation]) -> list[str]:
+def term_ranges(probes: Sequence[Probe]) -> Domain:
+    """The survey terms of a sample with these probes."""
+    return ALL_TERM_RANGES if any(probe.needs_velocities for probe in probes) else SURVEY_TERM_RANGES
+
+
+def parameter_names(occupation: type[Occupation], probes: Sequence[Probe]) -> list[str]:
     """The occupation's parameters, then the survey terms."""
-    return [*(field.name for field in fields(occupation)), *SURVEY_TERM_RANGES]
+    return [*(field.name for field in fields(occupation)), *term_ranges(probes)]
 
 
 def shared_names(sources: str | None) -> dict[str, str]:

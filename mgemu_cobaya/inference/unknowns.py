@@ -44,6 +44,9 @@ GALAXY_PRIORS = {
     "off_fraction": Prior(0.0, 0.4, 2),
     "off_radius": Prior(0.0, 0.5, 8),
     "exclusion_amplitude": Prior(0.7, 1.5, 6),
+    "central_velocity": Prior(0.0, 0.5, 3),
+    "satellite_velocity": Prior(0.4, 1.6, 7, logarithmic=True),
+    "redshift_error": Prior(0.0, 100.0, 3),
 }
 # The terms of one unknown change each other's effect, so they are varied together.
 UNKNOWNS = {
@@ -53,19 +56,20 @@ UNKNOWNS = {
     "assembly bias": ("assembly_bias",),
     "off-centring": ("off_fraction", "off_radius"),
     "exclusion": ("exclusion_amplitude",),
+    "galaxies' velocities": ("central_velocity", "satellite_velocity"),
+    "redshift errors": ("redshift_error",),
 }
 INTERPLAY = "their interplay"
 _DRAWS = 128
 _MARGIN = 2.0  # A product of two errors has heavy tails, which a Gaussian of the same variance would miss.
 
 
-def marginalised_terms(given: Collection[str]) -> list[str]:
-    """Those that a run neither samples nor fixes."""
-    return [name for name in GALAXY_PRIORS if name not in given]
+def unknown_modes(
+    predict: Predict, unknowns: Collection[str], central: Inputs, nearby: Iterable[Inputs] = ()
+) -> dict[str, Array]:
+    """For each unknown with terms among `unknowns` that are not parameters, its one-sigma changes.
 
-
-def unknown_modes(predict: Predict, central: Inputs, nearby: Iterable[Inputs] = ()) -> dict[str, Array]:
-    """For each unknown that the parameters leave out, shape (modes, values): one-sigma changes.
+    Each has shape (modes, values).
 
     A mode is the change at one node of the prior, times the root of the node's weight. The modes therefore
     span the true, non-linear changes, and their outer products sum to the changes' second moments.
@@ -74,7 +78,7 @@ def unknown_modes(predict: Predict, central: Inputs, nearby: Iterable[Inputs] = 
     what that adds when all of them are drawn at once, in turn at each of the `nearby` points.
     """
     halos, parameters = central
-    priors = {name: GALAXY_PRIORS[name].quadrature() for name in marginalised_terms(parameters)}
+    priors = {name: GALAXY_PRIORS[name].quadrature() for name in unknowns if name not in parameters}
     if not priors:
         return {}
 

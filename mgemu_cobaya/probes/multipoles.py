@@ -1,23 +1,26 @@
 """xi_0, xi_2 and xi_4: the Legendre multipoles of the galaxies' correlation function in redshift space."""
 
-from dataclasses import replace
+import math
 from typing import ClassVar
 
 import numpy as np
+from scipy.special import eval_legendre
 
+from mgemu_cobaya.galaxies.observables import bin_quadrature
 from mgemu_cobaya.galaxies.redshift_grid import LARGEST_S, SMALLEST_S
 from mgemu_cobaya.galaxies.redshift_observables import (
     cylinder_matrix,
-    in_shells,
     multipole_points,
     shell_matrix,
 )
 from mgemu_cobaya.galaxies.statistics import Galaxies
 from mgemu_cobaya.numerics.arrays import Array, within
+from mgemu_cobaya.probes.geometry import shell_volumes
 from mgemu_cobaya.probes.probe import EDGE_SLACK, Probe, check_positive
 
 SMALLEST_TESTED_S = 1.0  # Mpc/h
 MOST_MU_BINS = 10_000
+_BAO_WIDTH = 10.0  # Mpc/h
 
 
 class Multipole(Probe):
@@ -49,11 +52,10 @@ class Multipole(Probe):
 
     def check_model_covers(self) -> None:
         within(f"a separation of {self.kind}", [self.lower, self.upper], SMALLEST_S, LARGEST_S)
-        s, _ = in_shells(self.lower, self.upper)
-        if (empty := ~self.largest_mu(s).any(axis=1)).any():
+        if (empty := self.largest_mu(self.lower[:, None])[:, 0] == 0).any():
             raise ValueError(
-                f"rp_cut = {self.rp_cut:g} Mpc/h leaves no pairs in {self.label(empty.argmax())}: "
-                "raise the lower end of its scale cut"
+                f"rp_cut = {self.rp_cut:g} Mpc/h leaves no pairs at the inner edge of "
+                f"{self.label(empty.argmax())}: raise the lower end of its scale cut"
             )
 
     def check_model_holds(self) -> None:
@@ -63,24 +65,33 @@ class Multipole(Probe):
                 f"tested below {SMALLEST_TESTED_S:g}: raise the lower end of its scale cut"
             )
 
-    def largest_mu(self, s: Array) -> Array:
+    def largest_mu(self, s: Array, bins: slice = slice(None)) -> Array:
         """Where the cut ends the integral over mu, at separations of shape (bins, points)."""
         if self.rp_cut is None:
             return np.ones_like(s)
         if self.mu_bins is None:
             return np.sqrt(1 - np.minimum(self.rp_cut / s, 1.0) ** 2)
         # A cell stays if its corner of least r_p does.
-        return (
-            np.floor(self.mu_bins * replace(self, mu_bins=None).largest_mu(self.lower[:, None]))
-            / self.mu_bins
-            + 0 * s
+        at_corner = np.sqrt(1 - np.minimum(self.rp_cut / self.lower[bins, None], 1.0) ** 2)
+        return np.broadcast_to(np.floor(self.mu_bins * at_corner) / self.mu_bins, s.shape)
+
+    def shells(self, fewest: int = 2) -> tuple[Array, Array]:
+        """Separations and weights of shape (bins, points), for the mean over each shell's volume."""
+        more = math.ceil((self.upper - self.lower).max() / _BAO_WIDTH)
+        s, weights = bin_quadrature(self.lower, self.upper, dimensions=3, fewest=fewest + more)
+        return s, weights if self.mu_bins is None else weights / self.largest_mu(s)
+
+    def pair_weights(self, index: int, s: Array, mu: Array) -> Array:
+        """What one pair in a unit volume adds to one value, at separations within its shell."""
+        largest = self.largest_mu(s, slice(index, index + 1))
+        weights = (
+            (2 * self.ell + 1) * eval_legendre(self.ell, mu) * (mu < largest) / shell_volumes(self)[index]
         )
+        return weights if self.mu_bins is None else weights / largest
 
     def matrix(self, across: float = 1.0, along: float = 1.0) -> Array:
         """The whole shell, less the part that is cut."""
-        s, weights = in_shells(self.lower, self.upper)
-        if self.mu_bins is not None:
-            weights = weights / self.largest_mu(s)
+        s, weights = self.shells()
         whole = shell_matrix(multipole_points(s, weights, self.ell).stretched(across, along))
         if self.rp_cut is None:
             return whole

@@ -1,0 +1,2 @@
+# It has the options of mgemu_likelihoods.Joint, with this default.
+probes: [multipoles]
