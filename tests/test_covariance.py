@@ -15,9 +15,10 @@ from mgemu_cobaya.cosmology import FIDUCIAL
 from mgemu_cobaya.galaxies.occupation import FIDUCIAL_HOD
 from mgemu_cobaya.inference.covariance import analytic_covariance, gaussian_covariance, pair_noise
 from mgemu_cobaya.inference.halo_noise import halo_noise
-from mgemu_cobaya.inference.measurement import KINDS, Probe
+from mgemu_cobaya.inference.measurement import Probe
 from mgemu_cobaya.inference.mock import blank_probe, make_mock
 from mgemu_cobaya.inference.survey import Survey
+from mgemu_cobaya.probes import MULTIPOLE_KINDS, Wp
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +47,10 @@ def test_errors_of_xi_match_the_scatter_of_the_n_body_boxes(public_data):
     assert np.all(np.abs(np.log(ratios.reshape(3, 10).mean(axis=1))) < np.log(1.5))
 
 
+class WpAtRest(Wp):
+    needs_velocities = False  # The sampled satellites have none.
+
+
 def test_halo_and_pair_noise_match_sampled_haloes(halos):
     """Each sampled halo's effect on the estimators is counted pair by pair."""
     model, hod = HaloModel(log10_mass_range=(13.0, 14.5)), Zheng07(13.0, 0.3, 13.3, 1.0, 1.0)
@@ -53,7 +58,8 @@ def test_halo_and_pair_noise_match_sampled_haloes(halos):
     density, edges = galaxies.number_density, np.geomspace(0.05, 0.4, 4)
     probes = [
         blank_probe("number_density"),
-        *(blank_probe(kind, (0.05, 0.4, 3), 2.0) for kind in ("xi_gg", "wp")),
+        blank_probe("xi_gg", (0.05, 0.4, 3)),
+        WpAtRest("wp", np.ones(3), edges[:-1], edges[1:], pi_max=2.0),
     ]
     analytic = halo_noise(model, hod, galaxies, probes)[0] + pair_noise(galaxies, probes)
 
@@ -190,7 +196,9 @@ ELG = {
         ((0.1, 50, 40), {"survey": Survey(source_density=1e4, shape_noise=1e-3)}),
     ],
 )
-def test_all_four_probes_together_are_positive_definite(bins, options):
-    mock = make_mock("fR", probes=[blank_probe(kind, bins, 40.0) for kind in KINDS], **options)
+def test_all_probes_together_are_positive_definite(bins, options):
+    probes = [blank_probe(kind, bins, 40.0) for kind in ("number_density", "xi_gg", "wp", "delta_sigma")]
+    probes += [blank_probe(kind, (1, bins[1], min(bins[2], 20))) for kind in MULTIPOLE_KINDS]
+    mock = make_mock("fR", probes=probes, **options)
     spread = np.sqrt(mock.covariance.diagonal())
     assert np.linalg.eigvalsh(mock.covariance / np.outer(spread, spread))[0] > 0

@@ -22,7 +22,7 @@ from mgemu_cobaya.clusters.mock import make_cluster_mock
 from mgemu_cobaya.cosmology import FIDUCIAL
 from mgemu_cobaya.galaxies.occupation import FIDUCIAL_HOD
 from mgemu_cobaya.inference.gaussian import Gaussian
-from mgemu_cobaya.inference.mock import blank_probe, make_mock
+from mgemu_cobaya.inference.mock import make_mock
 from mgemu_cobaya.readers import read_measurement
 
 EMULATOR = HaloEmulator()
@@ -136,11 +136,6 @@ def test_the_reference_point_takes_in_the_survey_terms_in_use(terms):
     fitted, stated = (SampleLikelihood(mock, EMULATOR, reference=point) for point in (None, mock.truth))
     found, expected = (without_unknowns(sample, terms) for sample in (fitted, stated))
     np.testing.assert_allclose(found, expected, rtol=0.15)
-
-
-def test_a_pi_max_that_feels_random_motions_is_refused():
-    with pytest.raises(ValueError, match="random motions"):
-        make_mock(probes=[blank_probe("wp", pi_max=10.0)])
 
 
 def test_a_blank_flag_is_not_taken_for_false():

@@ -11,6 +11,7 @@ from matplotlib.ticker import FormatStrFormatter
 
 from mgemu_cobaya import HaloEmulator, HaloModel, SurveyTerms, Zheng07
 from mgemu_cobaya.cosmology import FIDUCIAL
+from mgemu_cobaya.galaxies.survey_terms import SURVEY_TERM_RANGES
 from mgemu_cobaya.inference.measurement import Probe
 from mgemu_cobaya.inference.sample_model import SampleModel
 from mgemu_cobaya.inference.unknowns import GALAXY_PRIORS
@@ -148,7 +149,11 @@ def survey_terms():
     halos = EMULATOR.predict(FIDUCIAL, Z)
     plain = MODEL.predict(halos, RED_GALAXIES)
     in_f5 = MODEL.predict(EMULATOR.predict(replace(FIDUCIAL, log10_fR0=-5.0), Z), RED_GALAXIES)
-    ends = {name: (prior.lowest, prior.highest) for name, prior in GALAXY_PRIORS.items()}
+    ends = {
+        name: (prior.lowest, prior.highest)
+        for name, prior in GALAXY_PRIORS.items()
+        if name in SURVEY_TERM_RANGES
+    }
     widest = ends.pop("off_radius")[1]
     # These two belong to one survey, and have no general prior.
     ends |= {"incompleteness_slope": (0.25, 0.5), "shear_bias": (-0.03, 0.03)}

@@ -9,8 +9,9 @@ from mgemu_cobaya.clusters.data import ClusterData
 from mgemu_cobaya.connectors.cobaya.likelihood import label
 from mgemu_cobaya.cosmology import FIDUCIAL, GRAVITY_PARAMETER, OPTIONAL_PARAMETERS
 from mgemu_cobaya.galaxies.occupation import occupation_class, required_parameters
-from mgemu_cobaya.galaxies.survey_terms import PLAUSIBLE_TERMS, SURVEY_TERM_RANGES
+from mgemu_cobaya.galaxies.survey_terms import PLAUSIBLE_TERMS
 from mgemu_cobaya.inference.measurement import Measurement
+from mgemu_cobaya.inference.sample_model import term_ranges
 from mgemu_cobaya.inference.unknowns import GALAXY_PRIORS
 
 Data = Measurement | ClusterData
@@ -75,7 +76,11 @@ def galaxy_priors(
         if field.name not in names and data.truth.get(field.name, field.default) != field.default:
             params[field.name] = data.truth[field.name]
 
-    fitted = data.select(options.get("probes"), options.get("scale_cuts"))
+    fitted = data.to_fit(options.get("probes"), options.get("scale_cuts"))
+    if stray := terms.keys() - term_ranges(fitted.probes).keys():
+        raise ValueError(
+            f"{min(stray)} acts on multipoles, and on w_p with a short pi_max: neither is fitted"
+        )
     for name, treatment in {**_default_treatments(fitted, data.truth), **terms}.items():
         prior = GALAXY_PRIORS.get(name)
         if treatment == "marginalise":
@@ -105,7 +110,9 @@ def _default_treatments(fitted: Measurement, truth: Mapping[str, float]) -> dict
         treatments |= dict.fromkeys(("satellite_amplitude", "satellite_extent"), "sample")
     if any(probe.lensed and probe.lower.min() < _BARYONS_REACH for probe in binned):
         treatments["baryon_amplitude"] = "sample"
-    for name in SURVEY_TERM_RANGES:
+    if any(probe.needs_velocities for probe in binned):
+        treatments |= dict.fromkeys(("central_velocity", "satellite_velocity"), "sample")
+    for name in term_ranges(binned):
         if name in truth:
             prior = GALAXY_PRIORS.get(name)
             treatments[name] = (

@@ -14,6 +14,7 @@ from mgemu_cobaya.clusters.data import ClusterData
 from mgemu_cobaya.connectors.cobaya.likelihood import halo_likelihoods
 from mgemu_cobaya.inference.measurement import Measurement
 from mgemu_cobaya.numerics.arrays import Array
+from mgemu_cobaya.probes.multipoles import Multipole
 from mgemu_cobaya.probes.probe import Probe
 
 _POOR = 1e-3  # the probability of a larger chi^2
@@ -32,6 +33,10 @@ _CURVES = [
     "lengths in another unit than `length_unit`, or physical ones given as comoving",
     "the wrong redshift",
     "scales or galaxies that the model does not describe: try --scale-cut or --occupation",
+]
+_MULTIPOLES = [
+    "multipoles in another order than `columns` says, or without their factor 2 ell + 1",
+    "a cut in r_p that `rp_cut` does not state, or fibre collisions that were not corrected",
 ]
 _DENSITY = [
     "a number density without its power of ten, such as 1e-4, or its logarithm",
@@ -81,7 +86,7 @@ def probe_fits(model: Model, point: Array) -> list[ProbeFit]:
             predicted = state["prediction"][rows]
             chi2 = state["gaussian"].marginal(rows).chi2(predicted)
             clue = _clue(probe, predicted, measurement.covariance[rows, rows].diagonal())
-            causes = _CURVES if probe.binned else _DENSITY
+            causes = _CURVES + _MULTIPOLES * isinstance(probe, Multipole) if probe.binned else _DENSITY
             fits.append(ProbeFit(name, probe.kind, predicted.size, chi2, causes, *clue))
     return fits
 
@@ -92,6 +97,8 @@ def _clue(probe: Probe, predicted: Array, variances: Array) -> tuple[str, bool]:
         ratio = probe.values[0] / predicted[0]
         if not 1 / _WRONG_FACTOR < ratio < _WRONG_FACTOR:
             return f"{probe.values[0]:.3g} {probe.unit} is {ratio:.3g} times the best fit's", True
+    elif isinstance(probe, Multipole) and probe.ell:  # It changes sign, so its slope tells nothing.
+        return "", False
     elif (positive := probe.values > 0).sum() >= 4:
         ln_radii = np.log((probe.lower + probe.upper) / 2)[positive]
         curves = np.log([probe.values[positive], np.sqrt(variances[positive])])

@@ -13,10 +13,13 @@ from cobaya.yaml import InputSyntaxError, yaml_load_file
 from mgemu_cobaya.clusters.data import FORMAT as CLUSTER_FORMAT
 from mgemu_cobaya.clusters.data import ClusterData
 from mgemu_cobaya.inference.measurement import KINDS, Measurement
+from mgemu_cobaya.probes import MULTIPOLES, refuse_other_orders
 from mgemu_cobaya.readers import PATH_KEYS, expand_path, is_no_file, read_measurement
 from mgemu_cobaya.readers.clusters import read_clusters
+from mgemu_cobaya.readers.schema import MULTIPOLE_ROLES
 
 _ROLES = ("radius", "lower", "upper", "value", "error")
+_SECTIONS = (*KINDS, MULTIPOLES)
 _SAMPLE_KEYS = (
     "sacc",
     "tracer",
@@ -53,11 +56,12 @@ def add_data_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument_group(
         "one sample in tables or a SACC file",
         f"A probe takes its file and KEY=VALUE words: the columns {', '.join(_ROLES)}, "
-        "by name or number from 1; bins=MIN,MAX,COUNT (logarithmic) or bins=points; "
+        "by name or number from 1, and for --multipoles xi_0, xi_2, xi_4, ell, mu or pairs; "
+        "bins=MIN,MAX,COUNT (logarithmic), bins=MIN,MAX,COUNT,linear or bins=points; "
         "covariance, unit, pi_max and the other keys of `data`.",
         argument_default=SUPPRESS,
     ).add_argument
-    for kind in KINDS:
+    for kind in _SECTIONS:
         add(f"--{kind.replace('_', '-')}", nargs="+", metavar=("FILE", "KEY=VALUE"))
     add("--covariance", nargs="+", metavar=("FILE", "PROBE"), help="a joint one, and the order of its probes")
     add("--sacc", metavar="FILE")
@@ -117,7 +121,7 @@ def _from_file(path: Path) -> Any:
 
 def _from_arguments(given: Mapping[str, Any]) -> dict[str, Any]:
     data = {key: given[key] for key in _SAMPLE_KEYS if key in given}
-    data |= {kind: _probe(given[kind]) for kind in KINDS if kind in given}
+    data |= {kind: _probe(given[kind]) for kind in _SECTIONS if kind in given}
     if "covariance" in given:
         path, *order = given["covariance"]
         data["covariance"] = {"file": path, "order": order} if order else path
@@ -132,12 +136,18 @@ def _probe(words: Sequence[str]) -> dict[str, Any]:
         key, equals, value = word.partition("=")
         if not equals:
             raise ValueError(f"expected KEY=VALUE after a probe's file, not {word!r}")
-        if key in _ROLES and "file" in options:
+        refuse_other_orders([key])
+        if key in _ROLES + MULTIPOLE_ROLES and "file" in options:
             options.setdefault("columns", {})[key] = int(value) if value.isdecimal() else value
-        elif key == "bins" and value.count(",") == 2:
-            first, last, count = (_number_or_text(part) for part in value.split(","))
-            options[key] = {"min": first, "max": last, "count": count, "spacing": "log"}
-        elif key in ("rows", "tracers"):
+        elif key == "bins" and value.removesuffix(",linear").count(",") == 2:
+            first, last, count, *linear = (_number_or_text(part) for part in value.split(","))
+            options[key] = {
+                "min": first,
+                "max": last,
+                "count": count,
+                "spacing": "linear" if linear else "log",
+            }
+        elif key in ("rows", "tracers", "ells"):
             options[key] = [
                 int(part) if key == "rows" and part.isdecimal() else part for part in value.split(",")
             ]

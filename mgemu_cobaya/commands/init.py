@@ -19,11 +19,12 @@ from mgemu_cobaya.chains.search import search
 from mgemu_cobaya.commands.data_arguments import absolute, add_data_arguments, named_sources, read_data
 from mgemu_cobaya.cosmology import GRAVITY_PARAMETER
 from mgemu_cobaya.galaxies.halo_model import Concentration, Profile
-from mgemu_cobaya.galaxies.survey_terms import SURVEY_TERM_RANGES
+from mgemu_cobaya.galaxies.survey_terms import ALL_TERM_RANGES
 from mgemu_cobaya.halos.measured import HALO_DEFINITIONS
 from mgemu_cobaya.inference.measurement import KINDS
 from mgemu_cobaya.numerics.options import number
 from mgemu_cobaya.numerics.storage import refuse_to_overwrite, whole_file
+from mgemu_cobaya.probes import MULTIPOLES
 
 _OPTIONS = (
     "probes",
@@ -49,7 +50,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument_group(
         "the model", "A mock's own options are used unless you give others.", argument_default=SUPPRESS
     ).add_argument
-    add("--probes", nargs="+", choices=KINDS, help="to fit (default: all in the data)")
+    add("--probes", nargs="+", choices=(*KINDS, MULTIPOLES), help="to fit (default: all in the data)")
     add("--scale-cut", nargs=3, action="append", default=[], metavar=("PROBE", "MIN", "MAX"), help="in Mpc/h")
     add(
         "--occupation",
@@ -68,7 +69,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "unknowns are marginalised. All samples share one shear bias and one shift of the sources.",
         argument_default=SUPPRESS,
     ).add_argument
-    for term in SURVEY_TERM_RANGES:
+    for term in ALL_TERM_RANGES:
         add(f"--{term.replace('_', '-')}", type=_treatment, metavar="HOW")
 
 
@@ -81,7 +82,7 @@ def run(arguments: Namespace) -> None:
     options = {name: given[name] for name in _OPTIONS if name in given}
     if cuts := {kind: [number("--scale-cut", end) for end in ends] for kind, *ends in arguments.scale_cut}:
         options["scale_cuts"] = cuts
-    terms = {name: given[name] for name in SURVEY_TERM_RANGES if name in given}
+    terms = {name: given[name] for name in ALL_TERM_RANGES if name in given}
     sources = named_sources(arguments)
     if sources or options or terms or arguments.planck or arguments.sampler != "transport":
         shipped = {"mock": f"shipped:mock_{arguments.gravity}.h5"}

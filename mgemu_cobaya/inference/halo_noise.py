@@ -28,7 +28,6 @@ from mgemu_cobaya.probes.geometry import (
     shared_volumes,
     shell_volumes,
 )
-from mgemu_cobaya.probes.multipoles import Multipole
 from mgemu_cobaya.probes.predictor import rows_of
 
 _STEP, _POSITION_STEP = 0.025, 0.125  # dex
@@ -70,7 +69,7 @@ def halo_noise(
     counted = np.concatenate([probe.per_galaxy() for probe in probes])
     diluted = 2 * pair_rows @ galaxies.power_gg(K, "1h") + matter_rows @ galaxies.power_gm(K, "1h")
     for probe, columns in zip(probes, rows_of(probes), strict=True):
-        if isinstance(probe, Multipole):  # What a pair adds depends on its dispersion too.
+        if probe.needs_velocities:  # What a pair adds depends on its dispersion too.
             of_pairs = one_halo_rows(probe.matrix())
             mixed[:, columns], paired[:, columns] = _moving_pairs(galaxies, masses, profiles[:2], of_pairs)
             diluted[columns] = 2 * np.tensordot(of_pairs, galaxies.redshift_spectra.one_halo)

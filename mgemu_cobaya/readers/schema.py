@@ -14,6 +14,7 @@ from mgemu_cobaya.readers import expand_path, is_no_file
 
 BIN_FORMS = "{min: ..., max: ..., count: ..., spacing: log or linear}, a list of edges, or `points`"
 LENGTH_OPTIONS = ("pi_max", "rp_cut")  # They may have a unit, as in "60 Mpc/h".
+MULTIPOLE_ROLES = (*MULTIPOLE_KINDS, "error_0", "error_2", "error_4", "ell", "mu", "pairs", "weight")
 COUNT_COLUMNS = ("z_lower", "z_upper", "mass_lower", "mass_upper", "count")
 
 _Path = Annotated[Path, BeforeValidator(expand_path)]
@@ -77,11 +78,10 @@ def _of_known_orders(mapping: Any) -> Any:
 
 
 def _multipoles_section() -> Any:
-    errors = (kind.replace("xi", "error") for kind in MULTIPOLE_KINDS)
     many, size = Annotated[Number, Field(gt=1)], Annotated[Number, Field(gt=0)]
     return _section(
         Monopole,
-        *(*MULTIPOLE_KINDS, *errors, "ell", "mu", "pairs", "weight"),
+        *MULTIPOLE_ROLES,
         **{"n_galaxies": many, "box_size": size, "n_randoms": many, "DR": _Path, "RR": _Path},
         ells=Annotated[list[Annotated[int, Plain, AfterValidator(_known_order)]], OneOrMore],
         covariance=_covariance(order=_Words, interleaved=bool),
