@@ -65,8 +65,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument_group(
         "survey terms",
         "Each takes `sample`, `marginalise`, a value to fix it at, or a normal prior such as 0+-0.01. By "
-        "default the satellites' profile and the baryons are sampled where the scales need it, and the other "
-        "unknowns are marginalised. All samples share one shear bias and one shift of the sources.",
+        "default the satellites' profile, the velocities and the baryons are sampled where the data need it, "
+        "and the other unknowns are marginalised. All samples share one shear bias and one shift of the "
+        "sources.",
         argument_default=SUPPRESS,
     ).add_argument
     for term in ALL_TERM_RANGES:

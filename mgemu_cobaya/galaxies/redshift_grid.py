@@ -22,8 +22,9 @@ STREAMED_FADE, _LINEAR_FADE = (18.0, 6), (0.55, 4)  # in h/Mpc, and the power
 _HANDOVER = (45.0, 65.0)  # Mpc/h
 
 # xi_ell is tabulated evenly in ln s + s / _BAO_SCALE, with room to rescale from a reference cosmology.
-_BAO_SCALE, _TABULATED_S = 40.0, np.array([0.25, 260.0])
-_S_GRID = Grid(np.linspace(*np.log(_TABULATED_S) + _TABULATED_S / _BAO_SCALE, 72))
+_BAO_SCALE, _TABULATED_S = 40.0, (0.25, 260.0)
+_FIRST_NODE, _LAST_NODE = (math.log(s) + s / _BAO_SCALE for s in _TABULATED_S)
+_S_GRID = Grid(np.linspace(_FIRST_NODE, _LAST_NODE, 72))
 
 # Wavenumbers along the line of sight are even in arsinh(k_z / KZ_UNIT). Random motions erase the larger ones.
 KZ_UNIT, LARGEST_KZ = 0.12, 6.0  # h/Mpc

@@ -83,9 +83,9 @@ def correlation(table: Array, spectra: Spectra, rp: Array, pi: Array) -> Array:
     """xi(r_p, pi) at many points, each of shape (points,), for which matrices would be too large."""
     plane, s = _plane(), np.maximum(np.hypot(rp, pi), SMALLEST_S)
     on_plane = np.vecdot(plane.one_halo, plane.smearing @ spectra.one_halo)
-    on_plane += np.vecdot(
-        (plane.streamed @ spectra.streamed).T.reshape(plane.directions.shape), plane.directions, axis=0
-    )
+    on_plane += (
+        plane.directions * (plane.streamed @ spectra.streamed).T.reshape(plane.directions.shape)
+    ).sum(0)
     across, along = _transforms(rp, pi)
     far = np.vecdot(legvander(pi / s, ORDERS[-1])[:, ::2], from_table(s) @ table.T)
     return (1 - linear_share(s)) * np.vecdot(across @ on_plane, along) + linear_share(s) * far

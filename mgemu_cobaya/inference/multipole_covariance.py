@@ -42,7 +42,9 @@ class GaussianMultipoles:
         self, galaxies: Galaxies, probes: Sequence[Probe], lensing_depth: float, surface_density: float
     ) -> None:
         self._galaxies, self._depth, self._surface_density = galaxies, lensing_depth, surface_density
-        self._kernels = {probe: _kernels(probe) for probe in probes if isinstance(probe, Multipole)}
+        self._kernels: dict[Probe, Array] = {
+            probe: _kernels(probe) for probe in probes if isinstance(probe, Multipole)
+        }
         self._crowding = {
             probe: np.sqrt(1 + np.maximum(galaxies.multipoles(probe.radii, "2h")[0], 0))[:, None]
             for probe in self._kernels
@@ -121,7 +123,7 @@ def multipole_pair_noise(galaxies: Galaxies, probes: Sequence[Probe]) -> Array:
                 (probe.lower < (inner + outer) / 2) & (probe.upper > (inner + outer) / 2)
             ):
                 places.append(rows[probe].start + value)
-                weights.append(probe.pair_weights(value, s, np.cos(angles)).ravel())
+                weights.append(probe.pair_weights(int(value), s, np.cos(angles)).ravel())
         ours = np.reshape(weights, (len(places), rp.size))
         noise[np.ix_(places, places)] += (ours * pairs) @ ours.T
         for rings in (probe for probe in probes if isinstance(probe, Wp)):

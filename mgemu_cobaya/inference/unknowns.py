@@ -45,7 +45,7 @@ GALAXY_PRIORS = {
     "off_radius": Prior(0.0, 0.5, 8),
     "exclusion_amplitude": Prior(0.7, 1.5, 6),
     "central_velocity": Prior(0.0, 0.5, 3),
-    "satellite_velocity": Prior(0.4, 1.6, 7, logarithmic=True),
+    "satellite_velocity": Prior(0.4, 1.6, 9),
     "redshift_error": Prior(0.0, 100.0, 3),
 }
 # The terms of one unknown change each other's effect, so they are varied together.
