@@ -57,7 +57,7 @@ nav:
       - Scale cuts, nuisance terms and priors: recommendations.md
       - "Notebook: what each gravity does": notebooks/gravity.ipynb
       - "Notebook: from files to a limit": notebooks/limit.ipynb
-      - "Tutorial: BOSS": boss.md
+      - "Tutorial: BOSS and HSC": boss.md
   - Prepare the data:
       - data-formats.md
       - cluster-counts.md
@@ -66,6 +66,7 @@ nav:
   - Run a chain:
       - init.md
       - likelihood.md
+      - lensing.md
       - neutrinos-and-planck.md
       - sampler.md
       - hpc.md

@@ -6,7 +6,9 @@ from astropy.cosmology import FlatLambdaCDM
 from running import HOD, require
 
 from mgemu_cobaya import Cosmology, HaloEmulator, HaloModel, SurveyTerms, Zheng07
+from mgemu_cobaya.inference.mock import make_mock
 from mgemu_cobaya.inference.sample_model import SampleModel
+from mgemu_cobaya.inference.survey import Survey
 from mgemu_cobaya.probes import Probe
 from mgemu_cobaya.readers import read_measurement
 
@@ -162,6 +164,12 @@ def test_the_data_state_a_slope_and_a_parameter_overrides_it():
 def test_redshifts_that_cannot_be_used_are_refused(options, terms, message):
     with pytest.raises(ValueError, match=message):
         predicted(0.5, options, **terms)
+
+
+def test_a_magnified_mock_takes_its_sources_from_the_survey():
+    blank, terms = Probe("delta_sigma", np.ones(7), R[:-1], R[1:]), {"magnification_slope": 3.0}
+    plain, magnified = (make_mock("GR", one, 0.6, [blank], Survey(z_source=1.3)) for one in ({}, terms))
+    assert magnified.probes[0].z_source == 1.3 and (magnified.values > 1.01 * plain.values).all()
 
 
 def test_distributions_from_tables(tmp_path):

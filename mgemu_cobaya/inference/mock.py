@@ -15,7 +15,7 @@ from mgemu_cobaya.inference.sample_model import SampleModel
 from mgemu_cobaya.inference.survey import Survey
 from mgemu_cobaya.inference.truth import mock_label, split_parameters
 from mgemu_cobaya.numerics.arrays import floats
-from mgemu_cobaya.probes import PROBES, Wp, probe_class
+from mgemu_cobaya.probes import PROBES, DeltaSigma, Wp, probe_class
 
 DEFAULT_BINS = {name: probe.mock_bins for name, probe in PROBES.items() if probe.mock_bins}
 DEFAULT_KINDS = tuple(name for name, probe in PROBES.items() if probe.in_default_mock)
@@ -89,6 +89,8 @@ def make_mock(
     probes = tuple(map(blank_probe, DEFAULT_KINDS) if probes is None else probes)
     survey, size = survey or Survey(), sum(probe.values.size for probe in probes)
     check_size(size)
+    if {"magnification_slope", "source_z_shift"} & {*(parameters or ())}:
+        probes = tuple(_with_sources(probe, survey, z) for probe in probes)
     blank = Measurement(z, probes, np.eye(size))
     emulator = emulator or HaloEmulator()
     emulator.check_covers(gravity, z)
@@ -114,6 +116,11 @@ def make_mock(
         description=f"{mock_label(gravity, seed)} {survey}{described}",
         model_options=options | {"halo_definition": emulator.halo_definition},
     )
+
+
+def _with_sources(probe: Probe, survey: Survey, z: float) -> Probe:
+    lacks_them = isinstance(probe, DeltaSigma) and probe.sources is None
+    return replace(probe, z_source=survey.redshifts(z)[1]) if lacks_them else probe
 
 
 def _storable(option: Any) -> Any:

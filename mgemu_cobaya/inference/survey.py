@@ -51,6 +51,14 @@ class Survey:
     def volume_mpc(self) -> float:
         return self.volume * 1e9
 
+    def redshifts(self, z: float) -> tuple[float, float]:
+        """Those of the lenses and of the sources, for a sample at `z`."""
+        z_lens = (z or _LENS_REDSHIFT_TODAY) if self.z_lens is None else self.z_lens
+        z_source = z_lens + _SOURCE_OFFSET if self.z_source is None else self.z_source
+        if not 0 < z_lens < z_source < math.inf:
+            raise ValueError(f"lensing needs 0 < z_lens < z_source, not {z_lens:g} and {z_source:g}")
+        return z_lens, z_source
+
     def lensing_noise(self, matter: MatterTables, k: Array) -> tuple[float, Array, float]:
         """The noise in a map of the surface density, in units of the mean density, at the lenses' distance.
 
@@ -64,10 +72,7 @@ class Survey:
             The length in Mpc/h that lenses as much as that line of sight.
         """
         omegam = matter.cosmology.omegam
-        z_lens = (matter.z or _LENS_REDSHIFT_TODAY) if self.z_lens is None else self.z_lens
-        z_source = z_lens + _SOURCE_OFFSET if self.z_source is None else self.z_source
-        if not 0 < z_lens < z_source < math.inf:
-            raise ValueError(f"lensing needs 0 < z_lens < z_source, not {z_lens:g} and {z_source:g}")
+        z_lens, z_source = self.redshifts(matter.z)
         lens, source = comoving_distance(omegam, [z_lens, z_source])
 
         def efficiency(z: Array | float) -> Array:
