@@ -105,7 +105,7 @@ class Posterior:
         return f"{prior.ppf(np.interp(level, densities.cumsum() / densities.sum(), positions)):.2f}"
 
     def goodness(self):
-        """The predictions are taken as linear in the parameters, so the draws are brought close to the fit."""
+        """The model is taken as linear in the parameters, so the draws are brought close to the fit."""
         centre, covariance = self.profile.centres[0], self.profile.covariances[0]
         steps = np.random.default_rng(0).multivariate_normal(0 * centre, covariance, 300) / 100
         near = np.array([self.scores.values(centre + step) for step in steps])

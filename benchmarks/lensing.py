@@ -63,9 +63,7 @@ def error_of_one_redshift(width, z=0.5):
 
 if __name__ == "__main__":
     for width in (0.05, 0.1, 0.17):
-        print(
-            f"Lenses of width {width} at one redshift: DeltaSigma is off by {error_of_one_redshift(width):.2%}"
-        )
+        print(f"Lenses of width {width} at one z: DeltaSigma is off by {error_of_one_redshift(width):.2%}")
     with tempfile.TemporaryDirectory() as name:
         for n_samples, bins in ((3, 30), (10, 100)):
             time_survey(Path(name), n_samples, bins)
