@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mgemu_cobaya.analysis.joint import Analysis
     from mgemu_cobaya.analysis.sample import SampleLikelihood
-    from mgemu_cobaya.chains.sampling.sampler import TransportSampler
+    from mgemu_cobaya.chains.sampling.sampler import SurrogateSampler
     from mgemu_cobaya.connectors.cobaya.theory import HaloTheory
     from mgemu_cobaya.cosmology import Cosmology
     from mgemu_cobaya.emulators.halo_emulator import HaloEmulator
@@ -24,8 +24,8 @@ __all__ = [
     "HaloTheory",
     "Occupancy",
     "SampleLikelihood",
+    "SurrogateSampler",
     "SurveyTerms",
-    "TransportSampler",
     "Zheng07",
 ]
 
@@ -39,7 +39,7 @@ _MODULES = {
     "Occupancy": "galaxies.occupation",
     "SampleLikelihood": "analysis.sample",
     "SurveyTerms": "galaxies.survey_terms",
-    "TransportSampler": "chains.sampling.sampler",
+    "SurrogateSampler": "chains.sampling.sampler",
     "Zheng07": "galaxies.occupation",
 }
 

@@ -54,13 +54,13 @@ def test_run_file(path, scratch, data_if_used):
     info = yaml_load_file(str(path))
     boltzmann = info["theory"].keys() & {"camb", "classy"}
     require(*boltzmann)
-    length = 1 if boltzmann else 10
+    length = 1 if boltzmann else 16
     [options] = info["sampler"].values()
     options |= {"max_samples": length, "seed": 1} | (
-        {"measure_speeds": False} if boltzmann else {"chains": 2}
+        {"measure_speeds": False} if boltzmann else {"chains": 16}
     )
     chain = run(info)[1].samples()
-    assert len(chain) == length * options.get("chains", 1) and np.isfinite(chain.data.to_numpy()).all()
+    assert len(chain) == length and np.isfinite(chain.data.to_numpy()).all()
     assert (scratch / f"{info['output']}.1.txt").is_file()
 
 

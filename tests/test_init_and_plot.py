@@ -25,8 +25,8 @@ def test_from_mocks_through_a_chain_to_the_report(capsys):
     assert main(["mock", "galaxies.h5", "--seed", "1", "--set", *hod]) == 0
     assert main(["mock", "clusters.h5", "--clusters", "--z-edges", "0.2", "0.3", "--seed", "1"]) == 0
     assert main(["init", "galaxies.h5", "clusters.h5", "--gravity", "nDGP", "-o", "both.yaml"]) == 0
-    brief = {"max_samples": 100, "chains": 2, "seed": 1}
-    run("both.yaml", override={"sampler": {"mgemu_cobaya.TransportSampler": brief}}, no_mpi=True, debug=30)
+    brief = {"max_samples": 400, "chains": 32, "seed": 1}
+    run("both.yaml", override={"sampler": {"mgemu_cobaya.SurrogateSampler": brief}}, no_mpi=True, debug=30)
     plot = ["plot", "chains/both", "--params", "S8", "galaxies_alpha"]
     capsys.readouterr()
 

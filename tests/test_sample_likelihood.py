@@ -154,7 +154,7 @@ def test_the_likelihood_tends_to_that_of_gr_so_that_evidences_compare(weakest):
 def test_the_reference_point_moves_the_posterior_by_under_a_tenth_of_sigma():
     """Against a likelihood with the emulators' errors computed anew at each draw of the posterior."""
     info = load_input_file(str(ROOT / "yaml/fR.yaml")) | {"output": None}
-    info["sampler"]["mgemu_cobaya.TransportSampler"]["seed"] = 1
+    info["sampler"]["mgemu_cobaya.SurrogateSampler"]["seed"] = 1
     sampler = run(info, no_mpi=True, debug=40)[1]
     (like,) = sampler.model.likelihood.values()
     sample, chain = like.sample, sampler.samples()

@@ -22,7 +22,7 @@ from mgemu_cobaya.chains.chain import load_chain
 from mgemu_cobaya.chains.sampling.convergence import Convergence, effective_samples
 from mgemu_cobaya.cli import main
 
-SAMPLER = "mgemu_cobaya.TransportSampler"
+SAMPLER = "mgemu_cobaya.SurrogateSampler"
 # Likelihoods from outside this package: a banana, and a second one that follows its first parameter.
 BANANA = {
     "likelihood": {
@@ -48,13 +48,17 @@ def sample(info, **options):
 
 
 def write_run(name, **options):
-    info = BANANA | {"sampler": {SAMPLER: {"seed": 1, "chains": 4, **options}}, "output": f"{name}/run"}
+    info = BANANA | {"sampler": {SAMPLER: {"seed": 1, "chains": 16, **options}}, "output": f"{name}/run"}
     Path(f"{name}.yaml").write_text(yaml.safe_dump(info, sort_keys=False))
     return f"{name}.yaml"
 
 
 def chain_texts(folder):
     return [path.read_text() for path in sorted(Path(folder).glob("run.?.txt"))]
+
+
+def rows_of(folder):
+    return set("".join(chain_texts(folder)).splitlines())
 
 
 def test_a_known_posterior_reaches_getdist_and_post_processing():
@@ -101,7 +105,7 @@ def test_the_upper_limit_on_a_gr_mock_is_that_of_direct_integration():
     info = load_input_file(str(ROOT / "yaml" / "fR.yaml"))
     info["likelihood"] = {"mgemu_likelihoods.Joint": {"data": "gr.h5"}}
     info["params"] |= {"omegam": 0.31315, "h": 0.6737, "kappa": 0.51, "sigma_logM": 0.6915}
-    sampler = sample(info, chains=4, effective_samples=10**6, max_samples=2000)
+    sampler = sample(info, limit_error=0.015)
     values, weights, effective = integrate(sampler.model, 4000)
     assert effective > 400
     samples = sampler.samples()
@@ -114,7 +118,7 @@ def test_the_upper_limit_on_a_gr_mock_is_that_of_direct_integration():
 
 def test_ranks_and_kills_change_no_sample():
     require("mpi4py")
-    options = {"max_samples": 500, "effective_samples": 10**6, "output_every": 0}
+    options = {"max_samples": 480, "effective_samples": 10**6, "output_every": 0}
     run(write_run("whole", **options), no_mpi=True, debug=40)
     run_file = write_run("killed", **options)
     # Once in the tuning and once in the sampling, with saves so frequent that a kill often meets one.
@@ -126,7 +130,7 @@ def test_ranks_and_kills_change_no_sample():
                 time.sleep(0.005)
             job.kill()
         assert job.returncode == -signal.SIGKILL
-    assert all(map(str.startswith, chain_texts("whole"), chain_texts("killed")))
+    assert rows_of("killed") <= rows_of("whole")
     Path("killed/run.updated.yaml").write_text("")  # as a kill leaves it, while Cobaya writes it anew
     run_program("mpirun", "-n", "4", "cobaya-run", "--resume", run_file, folder=".")
     assert chain_texts("killed") == chain_texts("whole")
@@ -134,21 +138,24 @@ def test_ranks_and_kills_change_no_sample():
 
 
 def test_a_finished_run_is_kept_or_continued():
-    run(write_run("out", max_samples=25), no_mpi=True, debug=40)
-    before = chain_texts("out")
+    run(write_run("out", max_samples=100), no_mpi=True, debug=40)
+    of_tuning = rows_of("out")
+    run(write_run("out", max_samples=800), resume=True, no_mpi=True, debug=40)
+    before = rows_of("out")
+    assert len(before & of_tuning) == 1  # the header
     with pytest.raises(LoggedError, match="Delete the previous output"):
         run("out.yaml", no_mpi=True, debug=40)
     run("out.yaml", resume=True, no_mpi=True, debug=40)
-    assert chain_texts("out") == before
-    run(write_run("out", max_samples=50), resume=True, no_mpi=True, debug=40)
-    assert all(map(str.startswith, chain_texts("out"), before))
-    assert np.loadtxt("out/run.4.txt").shape[0] == 50
+    assert rows_of("out") == before
+    run(write_run("out", max_samples=960), resume=True, no_mpi=True, debug=40)
+    assert rows_of("out") > before
+    assert np.loadtxt("out/run.4.txt").shape[0] == 960 / 8
     assert not load_chain("out/run").origin.checkpoint["converged"]
 
     Path("out/run.state.h5").unlink()
     with pytest.raises(LoggedError, match=r"run\.state\.h5 does not exist"):
         run("out.yaml", resume=True, no_mpi=True, debug=40)
-    assert np.loadtxt("out/run.4.txt").shape[0] == 50
+    assert np.loadtxt("out/run.4.txt").shape[0] == 960 / 8
 
 
 @pytest.mark.parametrize("options", [{"chains": 3}, {"max_samples": 0}, {"effective_samples": "many"}])

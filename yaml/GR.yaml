@@ -36,7 +36,7 @@ params:
     ref: {dist: norm, loc: 0.9168, scale: 0.003}
 
 sampler:
-  mgemu_cobaya.TransportSampler:
+  mgemu_cobaya.SurrogateSampler:
     effective_samples: 1000
 
 output: chains/GR

@@ -72,7 +72,7 @@ params:
   cmass2_satellite_extent: "lambda cmass2_log10_satellite_extent: 10**cmass2_log10_satellite_extent"
 
 sampler:
-  mgemu_cobaya.TransportSampler:
+  mgemu_cobaya.SurrogateSampler:
     effective_samples: 1000
 
 output: chains/boss_hsc_fR

@@ -46,7 +46,7 @@ params:
   alpha: 0.9168
 
 sampler:
-  mgemu_cobaya.TransportSampler:
+  mgemu_cobaya.SurrogateSampler:
     effective_samples: 1000
 
 output: chains/nbody_fixed_hod

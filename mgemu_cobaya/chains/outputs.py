@@ -43,7 +43,7 @@ class Origin:
 
     @property
     def has_burn_in(self) -> bool:
-        is_tuned_first = self.sampler.endswith("TransportSampler")
+        is_tuned_first = self.sampler.endswith("SurrogateSampler")
         return self.sampler_type == "mcmc" and not (self.skipped or is_tuned_first)
 
     @property

@@ -22,7 +22,7 @@ from mgemu_cobaya.readers import expand_path
 
 THEORY, PLANCK = "mgemu_cobaya.HaloTheory", "mgemu_likelihoods.Planck2018"
 GALAXIES, CLUSTERS = "mgemu_likelihoods.Joint", "mgemu_likelihoods.ClusterCounts"
-SAMPLERS = {"transport": "mgemu_cobaya.TransportSampler", "mcmc": "mcmc"}
+SAMPLERS = {"surrogate": "mgemu_cobaya.SurrogateSampler", "mcmc": "mcmc"}
 
 _PLAIN = re.compile(r"[A-Za-z_][\w./]*", re.ASCII)
 _DRAWS = 20_000

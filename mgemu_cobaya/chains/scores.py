@@ -1,7 +1,6 @@
 """A run's parameters as normal scores: coordinates in which every prior is a unit normal with no edges."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,10 +18,6 @@ class Scores:
 
     Attributes
     ----------
-    value_of
-        For each sampled parameter, the function from one score to its value.
-    is_flat
-        For each, whether its prior is uniform.
     strength
         The index of the strength of gravity, if the run samples one.
     """
@@ -30,14 +25,28 @@ class Scores:
     def __init__(self, model: Model) -> None:
         self.names = list(model.parameterization.sampled_params())
         self._priors = model.prior.pdf
-        self.value_of = [_value_function(prior) for prior in self._priors]
-        self.is_flat = [prior.dist.name == "uniform" for prior in self._priors]
+        kinds = np.array([prior.dist.name for prior in self._priors])
+        self._is_normal = kinds == "norm"
+        # SciPy's quantiles take longer than a likelihood, so the two usual priors are written out.
+        self._unusual = np.flatnonzero(~self._is_normal & (kinds != "uniform"))
+        self._offsets, self._scales = np.reshape([_line(prior) for prior in self._priors], (-1, 2)).T
         strengths = (i for i, name in enumerate(self.names) if name in GRAVITY_PARAMETER.values())
         self.strength = next(strengths, None)
 
+    def places(self, scores: Array) -> Array:
+        """A prior's cumulative probability, or a normal one's score: values are usually linear in it."""
+        return np.where(self._is_normal, scores, ndtr(scores))
+
+    def place_slopes(self, scores: Array) -> Array:
+        """The derivatives of `places`."""
+        return np.where(self._is_normal, 1.0, np.exp(-0.5 * scores * scores) / math.sqrt(2 * math.pi))
+
     def values(self, scores: Array) -> Array:
-        """Shape (parameters,), from the same."""
-        return np.array([value(score) for value, score in zip(self.value_of, scores.tolist(), strict=True)])
+        """Shape (..., parameters), from the same."""
+        values = self._offsets + self._scales * self.places(scores)
+        for i in self._unusual:
+            values[..., i] = self._priors[i].ppf(np.clip(values[..., i], _TAIL, 1 - _TAIL))
+        return values
 
     def of(self, values: Array) -> Array:
         """Shape (..., parameters), from the same."""
@@ -50,16 +59,12 @@ def beyond_priors(result: LogPosterior) -> float:
     return float(result.logpost - result.logpriors[0]) if result.logpost > -math.inf else -math.inf
 
 
-def _value_function(prior: Any) -> Callable[[float], float]:
-    """SciPy's quantiles take longer than a likelihood, so the two usual priors are written out."""
+def _line(prior: Any) -> tuple[float, float]:
+    """The value at a place of 0, and its slope. An unusual prior keeps its place."""
     if prior.dist.name == "norm":
-        mean, deviation = float(prior.mean()), float(prior.std())
-        return lambda score: mean + deviation * score
-    if prior.dist.name == "uniform":
-        lowest, highest = map(float, prior.support())
-        half, root = (highest - lowest) / 2, math.sqrt(0.5)
-        return lambda score: lowest + half * math.erfc(-root * score)
-    return lambda score: float(prior.ppf(np.clip(ndtr(score), _TAIL, 1 - _TAIL)))
+        return prior.mean(), prior.std()
+    lowest, highest = prior.support() if prior.dist.name == "uniform" else (0.0, 1.0)
+    return lowest, highest - lowest
 
 
 def _scores(prior: Any, values: Array) -> Array:

@@ -60,6 +60,11 @@ class Profile:
         return softmax(self.log_masses)
 
     @property
+    def flattened(self) -> Array:
+        """Weights that favour the lesser modes, and give every slice a little."""
+        return 0.9 * softmax(self.log_masses / 3) + 0.1 * np.diff(self.edges)
+
+    @property
     def best(self) -> int:
         """The slice with the highest density."""
         return int(np.argmax(self.log_masses - np.log(np.diff(self.edges))))
@@ -71,14 +76,16 @@ class Profile:
         factors = axes * np.sqrt(np.maximum(variances, 0))[:, None]
         noise = rng.standard_normal(self.centres[slices].shape)
         scatter = np.concatenate([noise[slices == i] @ factor.T for i, factor in enumerate(factors)])
-        if strength is None:
-            return self.centres[slices] + scatter
         # The centre moves with the strength within a slice too.
-        positions = rng.uniform(self.edges[slices], self.edges[slices + 1])
+        return self.centre_at(rng.uniform(self.edges[slices], self.edges[slices + 1]), strength) + scatter
+
+    def centre_at(self, positions: Array, strength: int | None) -> Array:
+        """Scores of shape (..., parameters): the fits at these cumulative probabilities of the strength."""
         middles = (self.edges[1:] + self.edges[:-1]) / 2
-        scores = np.column_stack([np.interp(positions, middles, column) for column in self.centres.T])
-        scores[:, strength] = ndtri(positions)
-        return scores + scatter
+        scores = np.stack([np.interp(positions, middles, column) for column in self.centres.T], axis=-1)
+        if strength is not None:
+            scores[..., strength] = ndtri(positions)
+        return scores
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("-o", "--out", help="the run file to write (default: GRAVITY.yaml)")
     add("--force", action="store_true", help="overwrite it")
     add("--planck", action="store_true", help="add the Planck 2018 prior, and neutrinos of 0.06 eV")
-    add("--sampler", choices=SAMPLERS, default="transport", help="default: transport; mcmc is Cobaya's own")
+    add("--sampler", choices=SAMPLERS, default="surrogate", help="default: surrogate; mcmc is Cobaya's own")
     add("--allow-misfit", action="store_true", help="write the run file even if no point fits the data")
     add_data_arguments(parser)
 
@@ -85,7 +85,7 @@ def run(arguments: Namespace) -> None:
         options["scale_cuts"] = cuts
     terms = {name: given[name] for name in ALL_TERM_RANGES if name in given}
     sources = named_sources(arguments)
-    if sources or options or terms or arguments.planck or arguments.sampler != "transport":
+    if sources or options or terms or arguments.planck or arguments.sampler != "surrogate":
         shipped = {"mock": f"shipped:mock_{arguments.gravity}.h5"}
         info = _fitted_run(arguments, sources or shipped, options, terms)
     else:

@@ -1,1 +1,1 @@
-"""The default sampler of run files: Markov chains that move in a learnt map of the posterior."""
+"""The default sampler of run files: Markov chains that move on a learnt surrogate of the posterior."""

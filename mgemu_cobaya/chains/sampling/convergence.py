@@ -28,9 +28,9 @@ class Convergence:
 
     @classmethod
     def of(cls, values: Array, strengths: Array | None = None) -> "Convergence":
-        """`values` has the shape (chains, sweeps, parameters). Each half of the chains is a population.
+        """`values` has the shape (chains, steps, parameters). Each half of the chains is a population.
 
-        `strengths`, of shape (chains, sweeps), are those of gravity, with the sign that grows away from GR.
+        `strengths`, of shape (chains, steps), are those of gravity, with the sign that grows away from GR.
         """
         error = 0.0
         if strengths is not None:
@@ -43,15 +43,15 @@ class Convergence:
 
 
 def effective_samples(values: Array) -> Array:
-    """For each parameter, from the shape (chains, sweeps, parameters).
+    """For each parameter, from the shape (chains, steps, parameters).
 
     The autocorrelation is taken about the mean of all the chains, so that chains which differ count as
     correlated. It is summed while the sums of pairs of lags stay positive, and with each at most the last.
     """
-    chains, sweeps, _ = values.shape
-    length = next_fast_len(2 * sweeps, real=True)
+    chains, steps, _ = values.shape
+    length = next_fast_len(2 * steps, real=True)
     power = sum(np.abs(rfft(chain, length, axis=0)) ** 2 for chain in values - values.mean(axis=(0, 1)))
-    covariance = irfft(power, length, axis=0)[: sweeps + sweeps % 2]
+    covariance = irfft(power, length, axis=0)[: steps + steps % 2]
     pairs = (covariance[::2] + covariance[1::2] + 2e-300) / (covariance[0] + 1e-300)
     time = 2 * np.minimum.accumulate(np.maximum(pairs, 0), axis=0).sum(axis=0) - 1
-    return chains * sweeps / np.maximum(time, 1)
+    return chains * steps / np.maximum(time, 1)

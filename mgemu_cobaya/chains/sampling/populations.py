@@ -1,134 +1,150 @@
-"""Two populations of chains. Each learns its own map, from its own samples alone."""
+"""Two populations of chains. Each learns its own surrogate, from its own proposals."""
 
 import numpy as np
 from cobaya import mpi
 from cobaya.model import Model
-from numpy.typing import NDArray
-from scipy.special import ndtr, softmax
 
-from mgemu_cobaya.chains.sampling.blocks import find_blocks
 from mgemu_cobaya.chains.sampling.convergence import Convergence
-from mgemu_cobaya.chains.sampling.moves import ANGLES, angle_shares, row, walk
+from mgemu_cobaya.chains.sampling.moves import HEATS, REACHES, Moves, reach_shares
+from mgemu_cobaya.chains.sampling.points import Columns, evaluate, gathered
 from mgemu_cobaya.chains.sampling.state import State
-from mgemu_cobaya.chains.sampling.transport import TransportMap
+from mgemu_cobaya.chains.sampling.surrogate import Dependence, Surrogate, principal_axes
 from mgemu_cobaya.chains.scores import Scores
-from mgemu_cobaya.chains.search import Profile, search
+from mgemu_cobaya.chains.search import search
 from mgemu_cobaya.emulators.halo_errors import WEAKER
 from mgemu_cobaya.numerics.arrays import Array
 
-ROUND = 25  # sweeps between the ranks' meetings
-# The chains start hot. A map learns a tail far sooner by shrinking onto it than by growing into it.
-_HOTTEST, COOLED = 5.0, 200
-_GROWTH = 1.25  # of the history between fits of the maps, so that the adaptation dies away
-_RECENT = 0.6  # the share of the history that the tuning trusts
-_FORGOTTEN = 0.1  # and that the maps leave out. The rest of the hot start keeps them wide.
-_FEWEST_DRAWS, _MOST_DRAWS = 25, 4000  # for each parameter, and in all
-_GUARDED = 0.3  # the share of a map's draws that is spread over all the modes and tails, visited or not
-_TRIES = 1000
-_WALKING, _LEARNING = 0, 1  # keys of random numbers
+# The chains start hot. A surrogate learns a tail far sooner by shrinking onto it than by growing into it.
+_HOTTEST, COOLED = 3.0, 8
+_GROWTH = 2  # of the history between fits of the surrogates, so that the adaptation dies away
+_SEEDS = 30  # for each parameter
+_TRIES = 20  # to draw as many seeds, where the posterior is zero at most of them
+_PROPOSING, _ACCEPTING, _LEARNING = range(3)  # keys of random numbers
 
 
 def first_state(model: Model, chains: int, entropy: int) -> State:
     """Search the posterior, and spread each population's chains over all its modes."""
-    rng, scores = np.random.default_rng(entropy), Scores(model)
-    profile = search(model, rng)
-    levels = (np.arange(chains) % (chains // 2) + rng.random(chains)) / (chains // 2)
-    positions = []
-    for chosen in np.searchsorted(_flattened(profile).cumsum(), levels):
-        counts = _TRIES * (np.arange(profile.log_masses.size) == chosen)
-        for draw in profile.draw(counts, scores.strength, rng):
-            if np.isfinite((result := model.logposterior(scores.values(draw))).logpost):
-                positions.append(draw)
-                break
-        else:
-            raise ValueError(f"the posterior is zero at {_TRIES} points near the start: check each `ref`")
-    history = np.empty((chains, 0, row(draw, draw, result).size))
-    shape = (len(find_blocks(model)), ANGLES.size)
-    shares, jumps = np.full((2, *shape), 1 / ANGLES.size), np.zeros((2, 2, *shape))
-    return State(entropy, profile, history, np.array(positions), shares, jumps)
+    rng, scores, size = np.random.default_rng(entropy), Scores(model), model.prior.d()
+    # Every rank searches, which fills its likelihoods' caches while it would otherwise wait.
+    profile = mpi.share(search(model, rng))
+    # A likelihood without residuals needs points enough for a quadratic.
+    wanted = max(_SEEDS * size, chains) + Dependence.of(model).foreign.sum() ** 2
+    found: list[tuple[Array, Array]] = []
+    for _ in range(_TRIES):
+        draws = profile.draw(rng.multinomial(wanted, profile.flattened), scores.strength, rng)
+        found += filter(None, evaluate(model, scores, mpi.share(draws)))
+        if 2 * len(found) >= wanted:
+            break
+    else:
+        raise ValueError("the posterior is zero nearly everywhere around its best fit: check each `ref`")
+    rows, residuals = map(np.array, zip(*found, strict=True))
+    columns = Columns.of(model, rows)
+    axes = principal_axes(residuals, columns.heights, size)
+    seeds = np.column_stack([columns.scores, residuals @ axes, columns.heights])
 
-
-def _flattened(profile: Profile) -> Array:
-    """Weights of the slices that favour the lesser modes, but for those too light to change any result."""
-    weights = softmax(profile.log_masses / 3) * (profile.weights > 1e-4)
-    return weights / weights.sum()
+    # The seeds are in order of strength. Each chain takes the best of a few neighbours.
+    neighbours = np.array_split(np.arange(max(len(rows), chains)) % len(rows), chains)
+    starts = [some[columns.heights[some].argmax()] for some in neighbours]
+    history, examples = rows[starts[::2] + starts[1::2], None], np.empty((chains, 0, seeds.shape[1]))
+    reaches, shares = np.empty((chains, 0)), np.tile([0.8, 0.1, 0.05, 0.05], (2, 1))
+    return State(entropy, profile, axes, seeds, examples, history, reaches, shares)
 
 
 class Populations:
-    """Advances a `State`. Every rank holds all of it, and walks its own share of the chains."""
+    """Advances a `State`, of which every rank holds all.
+
+    The first two ranks make a population's proposals each, and all share the model's evaluations.
+    """
 
     def __init__(self, model: Model, state: State) -> None:
         self.state, self._model = state, model
-        self._scores, self._blocks = Scores(model), find_blocks(model)
-        self._size = len(self._scores.names)
-        self._members = np.array_split(np.arange(len(state.history)), 2)
-        self.own_chains = np.array_split(np.arange(len(state.history)), mpi.size())[mpi.rank()].tolist()
-        self._maps: dict[int, TransportMap] = {}
+        self._scores, self._dependence = Scores(model), Dependence.of(model)
+        self._members = np.split(np.arange(len(state.history)), 2)
+        self._own = np.array_split([0, 1], mpi.size())[mpi.rank()].tolist()
+        self._moves: dict[int, Moves] = {}
 
-    def advance(self, sweeps: int) -> None:
+    def advance(self) -> None:
+        """One step of every chain."""
         state = self.state
-        if state.sweeps >= max(_GROWTH * state.learnt_at, ROUND):
+        if state.steps >= max(_GROWTH * state.learnt_at, 2):
             self._adapt()
-        temperature = 1.0 if state.tuned_at else _HOTTEST ** max(1 - state.sweeps / COOLED, 0)
-        walks = []
-        for chain in self.own_chains:
-            population, rng = self._population_of(chain), state.generator(_WALKING, chain, state.sweeps)
-            if population not in self._maps:
-                self._maps[population] = TransportMap(self._scores, self._blocks, self._draws(population))
-            moves = (self._maps[population], self._blocks, state.shares[population])
-            walks.append(walk(self._model, *moves, state.positions[chain], sweeps, temperature, rng))
-        mpi.sync_processes()
-        walks = [one for of_rank in mpi.allgather(walks) for one in of_rank]
-        for chain, one in enumerate(walks):
-            state.jumps[self._population_of(chain)] += one.jumps
-        state.history = np.concatenate([state.history, [one.rows for one in walks]], axis=1)
-        state.positions = state.history[:, -1, : self._size].copy()
+        proposals = gathered([self._propose(population) for population in self._own])
+        points, reaches, rises = map(np.concatenate, zip(*proposals, strict=True))
+        rows, examples = self._evaluate(points)
+
+        present = state.history[:, -1]
+        true_rises = examples[:, -1] - Columns.of(self._model, present).heights
+        ln_ratios = true_rises / _temperature(state.steps) - rises
+        if state.steps < COOLED:  # The first surrogates are rough, and must not hold a chain in a poor place.
+            ln_ratios[true_rises > 0] = 0
+        accepted = ln_ratios > -state.generator(_ACCEPTING, state.steps).standard_exponential(len(rows))
+        rows = np.where(accepted[:, None], rows, present)
+        state.history = np.concatenate([state.history, rows[:, None]], axis=1)
+        state.examples = np.concatenate([state.examples, examples[:, None]], axis=1)
+        state.reaches = np.column_stack([state.reaches, reaches])
 
     def convergence(self) -> Convergence:
-        """Of the samples, or during the tuning of its recent part."""
-        state = self.state
-        rows = state.samples if state.samples.size else state.history[:, -int(_RECENT * state.sweeps) :]
-        values, strength = rows[..., self._size : 2 * self._size], self._scores.strength
+        values, strength = Columns.of(self._model, self.state.recent).values, self._scores.strength
         if strength is None:
             return Convergence.of(values)
         return Convergence.of(values, -WEAKER[self._scores.names[strength]] * values[..., strength])
 
-    def _population_of(self, chain: int) -> int:
-        return int(chain in self._members[1])
+    def _propose(self, population: int) -> tuple[Array, Array, Array]:
+        """For each chain: the scores, the reach's index and the surrogate's rise."""
+        state = self.state
+        if population not in self._moves:
+            self._moves[population] = self._learn(population)
+        moves, rng = self._moves[population], state.generator(_PROPOSING, population, state.steps)
+        start = Columns.of(self._model, state.history[self._members[population], -1]).scores
+        reaches = rng.choice(REACHES.size, len(start), p=state.shares[population])
+        temperatures = HEATS[reaches] * _temperature(state.steps)
+        points = moves.propose(start, REACHES[reaches], temperatures, rng)
+        rises = moves.surrogate.heights(points) - moves.surrogate.heights(start)
+        return points, reaches, rises / temperatures
+
+    def _evaluate(self, points: Array) -> tuple[Array, Array]:
+        """Each chain's row and example, which are NaN unless it moved to where the posterior is positive."""
+        state = self.state
+        rows = np.full_like(state.history[:, -1], np.nan)
+        moved = np.flatnonzero((points != Columns.of(self._model, state.history[:, -1]).scores).any(axis=1))
+        projections = np.full((len(rows), state.axes.shape[1]), np.nan)
+        for chain, found in zip(moved, evaluate(self._model, self._scores, points[moved]), strict=True):
+            if found:
+                rows[chain], projections[chain] = found[0], found[1] @ state.axes
+        return rows, np.column_stack([points, projections, Columns.of(self._model, rows).heights])
 
     def _adapt(self) -> None:
         state = self.state
-        if not state.tuned_at:
-            for members in self._members:
+        for shares, members in zip(state.shares, self._members, strict=True):
+            jumps = np.diff(Columns.of(self._model, state.history[members, state.learnt_at :]).values, axis=1)
+            shares[:] = reach_shares(state.reaches[members, state.learnt_at :].ravel(), np.concatenate(jumps))
+            if not state.tuned_at:
                 self._rescue(members)
-        state.shares = np.array([angle_shares(jumps) for jumps in state.jumps])
-        state.jumps *= 0.3
-        state.learnt_at = state.sweeps
-        self._maps.clear()
+        state.learnt_at = state.steps
+        self._moves.clear()
 
-    def _rescue(self, members: NDArray[np.intp]) -> None:
-        """Move a chain that is caught far below another to where that one is."""
-        recent = self.state.history[members, self.state.learnt_at :]
-        terms = len(self._model.prior) + len(self._model.likelihood)
-        heights = np.median(recent[..., 2 * self._size :][..., :terms].sum(axis=-1), axis=1)
-        is_caught = heights < heights.max() - 10 - self._size / 2
-        self.state.positions[members[is_caught]] = self.state.positions[members[heights.argmax()]]
+    def _rescue(self, members: np.ndarray) -> None:
+        """Move the chains that are caught far below the others to where some of those are."""
+        present = self.state.history[:, -1]
+        heights = Columns.of(self._model, present[members]).heights
+        depth = _temperature(self.state.steps) * (10 + self._model.prior.d() / 2)
+        is_caught = heights < np.median(heights) - depth
+        present[members[is_caught]] = present[members[~is_caught][: is_caught.sum()]]
 
-    def _draws(self, population: int) -> Array:
-        """What a map is fitted to: the population's own scores, and some in each mode that they miss."""
-        state, strength = self.state, self._scores.strength
-        profile, rng = state.profile, state.generator(_LEARNING, population, state.learnt_at)
-        recent = state.history[self._members[population], int(_FORGOTTEN * state.learnt_at) : state.learnt_at]
-        visited = recent[..., : self._size].reshape(-1, self._size)
-        visited = visited[:: -(-len(visited) // _MOST_DRAWS) or 1]
+    def _learn(self, population: int) -> Moves:
+        """From the state as it was at `learnt_at`, so that a resumed run learns the same."""
+        state, members, strength = self.state, self._members[population], self._scores.strength
+        rng, size = state.generator(_LEARNING, population, state.learnt_at), self._model.prior.d()
+        examples = np.concatenate([state.seeds, *state.examples[members, : state.learnt_at]])
+        surrogate = Surrogate(self._scores, self._dependence, examples[np.isfinite(examples[:, -1])], rng)
 
-        # The search stands in for the samples while they are few.
-        seeds = _MOST_DRAWS if not state.learnt_at else max(_FEWEST_DRAWS * self._size - len(visited), 0)
-        counts = rng.multinomial(seeds, profile.weights)
-        if strength is not None:
-            found, _ = np.histogram(ndtr(visited[:, strength]), profile.edges)
-            wanted = _GUARDED * (len(visited) + counts.sum()) * _flattened(profile)
-            counts += np.maximum(np.round(wanted).astype(int) - found - counts, 0)
-        added = rng.permutation(profile.draw(counts, strength, rng))
-        # Spread among the others, so that each part of the cross-validation gets its share.
-        return np.insert(visited, np.linspace(0, len(visited), len(added), dtype=int), added, axis=0)
+        visited = state.history[members, (state.learnt_at + 1) // 2 : state.learnt_at + 1, :size]
+        # Draws of the search keep the covariance sound while the chains have been to few places.
+        guessed = state.profile.draw(rng.multinomial(2 * size + 2, state.profile.weights), strength, rng)
+        covariance = np.atleast_2d(np.cov(np.concatenate([*visited, guessed]).T))
+        temperature = _temperature(state.learnt_at)
+        return Moves(surrogate, state.profile, strength, covariance, visited[:, -1], temperature, rng)
+
+
+def _temperature(step: int) -> float:
+    return _HOTTEST ** max(1 - step / COOLED, 0)

@@ -15,28 +15,27 @@ from cobaya.sampler import Sampler
 from cobaya.yaml import yaml_dump
 
 from mgemu_cobaya import __version__
-from mgemu_cobaya.chains.sampling.chain_files import ChainFiles, collection, write_text
+from mgemu_cobaya.chains.sampling.chain_files import FILES, ChainFiles, collection, write_text
 from mgemu_cobaya.chains.sampling.convergence import Convergence
-from mgemu_cobaya.chains.sampling.populations import COOLED, ROUND, Populations, first_state
+from mgemu_cobaya.chains.sampling.populations import COOLED, Populations, first_state
 from mgemu_cobaya.chains.sampling.state import State
 from mgemu_cobaya.connectors.cobaya.checks import stop_on_bad_input
 
-_TUNED = 120  # effective samples in the recent history
+_TUNED = 3  # effective samples for each chain, in the later half of the tuning
 _AMPLE = 5
-_LONGEST_TUNING = 4000  # sweeps
-_CHECK_EVERY = 1.05  # in the length of the history
+_FEWEST_CHAINS = 2 * FILES
 _STATE = "state.h5"
 
 
-class TransportSampler(Sampler):
-    """Markov chains that move in a map of the posterior, which they learn as they go.
+class SurrogateSampler(Sampler):
+    """Markov chains that move on a surrogate of the posterior, and are then tested against the real one.
 
     It first searches the whole range of the strength of gravity, and so needs neither a start nor a
-    covariance. Two populations of chains learn their maps apart, and the run stops once they agree.
+    covariance. Two populations of chains learn their surrogates apart, and the run stops once they agree.
     The chain files hold no burn-in. It works with any likelihood and theory.
     """
 
-    file_base_name = "TransportSampler"
+    file_base_name = "SurrogateSampler"
     effective_samples: float
     Rminus1_stop: float
     limit_error: float
@@ -69,8 +68,8 @@ class TransportSampler(Sampler):
         for name in (*self._stopping, "output_every"):
             if not isinstance(value := getattr(self, name), Real) or not float(value) >= 0:
                 raise ValueError(f"{name} must be a number that is not negative, not {value!r}")
-        if not isinstance(self.chains, Integral) or self.chains < 2 or self.chains % 2:
-            raise ValueError(f"chains must be an even number from 2 up, not {self.chains!r}")
+        if not isinstance(self.chains, Integral) or self.chains < _FEWEST_CHAINS or self.chains % 2:
+            raise ValueError(f"chains must be an even number from {_FEWEST_CHAINS} up, not {self.chains!r}")
         if self.max_samples < 1:
             raise ValueError("max_samples must be at least 1")
 
@@ -78,42 +77,41 @@ class TransportSampler(Sampler):
         if self._state is None:
             self.mpi_info("Searching the posterior for its modes.")
             chains, entropy = max(self.chains, mpi.size() + mpi.size() % 2), int(self._rng.integers(2**63))
-            # Every rank searches, which fills its likelihoods' caches while it would otherwise wait.
             with stop_on_bad_input(self.log):
-                self._state = mpi.share(first_state(self.model, chains, mpi.share(entropy)))
-        state = self._state
-        self._populations = populations = Populations(self.model, state)
-        self._files = ChainFiles(self.model, self._output, len(state.history)) if self._output else None
+                self._state = first_state(self.model, chains, mpi.share(entropy))
+        self._populations = populations = Populations(self.model, self._state)
+        self._files = ChainFiles(self.model, self._output, len(self._state.history)) if self._output else None
         saved_at = time.monotonic()
         while not self._is_finished():
-            room = self.max_samples - state.samples.shape[1] if state.tuned_at else self.max_samples
-            populations.advance(int(np.ceil(min(ROUND, room))))
+            populations.advance()
             if time.monotonic() - saved_at >= self.output_every:
-                self._save()
+                self._save(is_last=False)
                 saved_at = time.monotonic()
-        self._save()
+        self._save(is_last=True)
         mpi.sync_processes()
         if self.converged:
             self.mpi_info("The run has converged.")
-        else:
+        elif self._state.tuned_at:
             self.mpi_warning("Stopped at max_samples before converging: resume with more.")
+        else:
+            self.mpi_warning(
+                "Stopped at max_samples while tuning, so its points are not yet the posterior's."
+            )
 
     def _is_finished(self) -> bool:
         """Also ends the tuning. It reads the state alone, so a resumed run stops at the same place."""
         state = self._populations.state
-        is_full = state.samples.shape[1] >= self.max_samples
-        if not state.sweeps or state.tuned_at == state.sweeps:
-            return False
-        if is_full or state.sweeps >= _CHECK_EVERY * state.checked_at or state.sweeps == state.checked_at:
-            state.checked_at = state.sweeps
+        chains = len(state.history)
+        is_full = chains * (state.steps - state.tuned_at) >= self.max_samples
+        # The test takes longer as the history grows, and so is made more rarely.
+        if state.steps >= 2 * COOLED and (is_full or state.steps % (1 + state.steps // 32) == 0):
             found = mpi.share(self._populations.convergence() if mpi.is_main_process() else None)
-            is_tuned = found.effective_samples >= _TUNED and state.sweeps >= 2 * COOLED
             if state.tuned_at:
                 self.converged = self._meets_targets(found)
-            elif is_tuned or state.sweeps >= min(_LONGEST_TUNING, self.max_samples):
-                state.tuned_at = state.sweeps
-                self.mpi_info("Tuned after %d sweeps of each chain. The samples begin here.", state.sweeps)
-        return self.converged or is_full
+            elif found.effective_samples >= _TUNED * chains:
+                state.tuned_at = state.steps
+                self.mpi_info("Tuned after %d steps of each chain. The samples begin here.", state.steps)
+        return self.converged or chains * (state.steps - state.tuned_at) >= self.max_samples
 
     def _meets_targets(self, found: Convergence) -> bool:
         # A limit that falls between two modes can stay uncertain for ever. `mgemu plot` gives its error.
@@ -125,14 +123,14 @@ class TransportSampler(Sampler):
         )
 
     @mpi.root_only
-    def _save(self) -> None:
+    def _save(self, is_last: bool) -> None:
         state, found = self._populations.state, self._populations.convergence()
-        count = state.samples.shape[0] * state.samples.shape[1]
+        count = state.recent[..., 0].size if state.tuned_at else 0
         self.log.info(
             "%s: %.0f effective of %g wanted, R-1 = %.2g%s",
-            f"{count} samples" if count else f"Tuning, sweep {state.sweeps}",
+            f"{count} samples" if count else f"Tuning, step {state.steps}",
             found.effective_samples,
-            self.effective_samples if count else _TUNED,
+            self.effective_samples if count else _TUNED * len(state.history),
             found.Rminus1,
             f", limit known to {found.limit_error:.2g} dex" * bool(found.limit_error),
         )
@@ -140,7 +138,8 @@ class TransportSampler(Sampler):
             return
         # The state comes first: the other files are written again from it.
         state.save(self._path(_STATE))
-        self._files.update(state.samples)
+        if count or is_last:
+            self._files.update(state.recent)
         report = {
             "converged": self.converged,
             "Rminus1_last": found.Rminus1 if count else np.inf,
@@ -166,12 +165,14 @@ class TransportSampler(Sampler):
         to_getdist
             Those of every rank, as `getdist.MCSamples`.
         """
-        rows = self._populations.state.samples
+        rows = self._populations.state.recent
         rows = rows[:, int(skip_samples * rows.shape[1] if skip_samples < 1 else skip_samples) :]
         if to_getdist:
-            first, *others = (collection(self.model, chain) for chain in rows)
+            first, *others = (
+                collection(self.model, np.concatenate(some)) for some in np.array_split(rows, FILES)
+            )
             return first.to_getdist(combine_with=others)
-        chains = rows if combined else rows[self._populations.own_chains]
+        chains = rows if combined else np.array_split(rows, mpi.size())[mpi.rank()]
         return collection(self.model, chains.reshape(-1, rows.shape[-1]))
 
     def products(self, **options: Any) -> dict[str, Any]:

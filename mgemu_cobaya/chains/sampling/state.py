@@ -10,45 +10,50 @@ from mgemu_cobaya.numerics.arrays import Array
 from mgemu_cobaya.numerics.storage import Format, PathLike
 
 FORMAT = Format("mgemu sampler state", 1)
-_NUMBERS = ("entropy", "tuned_at", "learnt_at", "checked_at")
-_ARRAYS = ("history", "positions", "shares", "jumps")
+_NUMBERS = ("entropy", "tuned_at", "learnt_at")
+_ARRAYS = ("axes", "seeds", "examples", "history", "reaches", "shares")
 
 
 @dataclass
 class State:
-    """Times are in sweeps of each chain.
+    """Times are in steps of each chain. The surrogates are not kept, as they follow from the rest.
 
     Attributes
     ----------
+    axes
+        Shape (residuals, axes): those along which the residuals are learnt.
+    seeds, examples
+        What the surrogates learn from: draws around the search's fits, of shape (draws, columns), and every
+        proposal, of shape (chains, steps, columns). That is NaN where there was nothing to learn.
     history
-        Shape (chains, sweeps, columns): every `moves.row` so far, those of the tuning included.
-    positions
-        Shape (chains, parameters): the scores from which each chain goes on.
-    shares, jumps
-        For each population, the use of each angle, and the record from which that is next chosen.
+        Shape (chains, steps + 1, columns): the rows of each chain's start and of its steps.
+    reaches, shares
+        The index of each proposal's reach, of shape (chains, steps), and how often each population uses each.
     tuned_at
-        Where the samples begin in `history`, or 0 during the tuning.
-    learnt_at, checked_at
-        When the maps were last fitted, and when convergence was last measured.
+        The step after which the samples begin, or 0 during the tuning.
+    learnt_at
+        When the surrogates were last fitted.
     """
 
     entropy: int
     profile: Profile
+    axes: Array
+    seeds: Array
+    examples: Array
     history: Array
-    positions: Array
+    reaches: Array
     shares: Array
-    jumps: Array
     tuned_at: int = 0
     learnt_at: int = 0
-    checked_at: int = 0
 
     @property
-    def sweeps(self) -> int:
-        return self.history.shape[1]
+    def steps(self) -> int:
+        return self.examples.shape[1]
 
     @property
-    def samples(self) -> Array:
-        return self.history[:, self.tuned_at or self.sweeps :]
+    def recent(self) -> Array:
+        """The rows of the samples, or during the tuning those of its later half."""
+        return self.history[:, 1 + (self.tuned_at or self.steps // 2) :]
 
     def generator(self, *key: int) -> np.random.Generator:
         """Random numbers that depend on the run's seed and on `key`, and not on the rank that asks."""

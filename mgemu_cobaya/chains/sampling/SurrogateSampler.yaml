@@ -6,10 +6,10 @@ Rminus1_stop: 0.01
 # The Monte Carlo error, in dex, of a 95% limit on log10_fR0 or log10_H0rc.
 # It is waived at five times the effective samples.
 limit_error: 0.02
-# Stop after so many samples in each chain, converged or not. It also bounds the tuning.
+# Stop after so many samples in all, converged or not. It bounds the tuning too.
 max_samples: .inf
-# An even number, shared among the MPI ranks. It is raised to the number of ranks.
-chains: 8
+# An even number from 16 up. It is raised to the number of MPI ranks.
+chains: 128
 # Seconds between saves and reports of progress.
 output_every: 10
 # With a seed, the samples are the same on any number of ranks, and after any number of resumes.
