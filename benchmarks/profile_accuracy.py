@@ -6,7 +6,6 @@ where DARK.npz is from tabulate_dark_emulator.py.
 
 import sys
 from collections import defaultdict
-from dataclasses import replace
 
 import numpy as np
 
@@ -39,7 +38,7 @@ def left_out(emulator, training_set):
     ]
     for each, shape in teacher.left_out_shapes(tested).items():
         halos = tables[each.run]
-        yield each, replace(halos, shape=halos.shape + PROFILE_TO_MASS_GRID @ (shape - teacher(each.setting)))
+        yield each, halos.with_shape(halos.shape + PROFILE_TO_MASS_GRID @ (shape - teacher(each.setting)))
 
 
 def print_xi_hm(emulator, results):
@@ -81,7 +80,7 @@ def print_dark_emulator(emulator, dark):
     kept, inside = dark["r"] < 12, []
     for (omegam, h, s8, omegab, ns, z), theirs in zip(dark["parameters"], dark["xi_hm"], strict=True):
         halos = emulator.predict(Cosmology(omegam, h, s8, omegab=omegab, ns=ns), z)
-        copies = [replace(halos, shape=shape) for shape in emulator.profile.perturbed(halos)]
+        copies = [halos.with_shape(shape) for shape in emulator.profile.perturbed(halos)]
         ours, *moved = (each.xi_hm_above(dark["r"][kept], dark["log10_density"]) for each in (halos, *copies))
         inside.append(np.abs(theirs[:, kept] - ours) < np.linalg.norm(moved - ours, axis=0))
     print(f"Dark Emulator, 0.3-12 Mpc/h: {np.mean(inside):.0%} inside the profile's 1 sigma")

@@ -63,7 +63,7 @@ def test_one_halo_terms_match_pyccl_given_the_same_ingredients():
     z, h = 0.4, FIDUCIAL.h
     a = 1 / (1 + z)
     halos = EMULATOR.predict(FIDUCIAL, z)
-    ours = HaloModel().predict(replace(halos, shape=np.ones_like(halos.shape)), FIDUCIAL_HOD)  # uncut NFW
+    ours = HaloModel().predict(halos.with_shape(np.ones_like(halos.shape)), FIDUCIAL_HOD)  # uncut NFW
     cosmology = ccl.Cosmology(
         Omega_c=FIDUCIAL.omegam - FIDUCIAL.omegab,
         Omega_b=FIDUCIAL.omegab,
@@ -345,3 +345,14 @@ def test_an_impossible_occupation_is_an_error(centrals, satellites):
     with pytest.raises(ValueError, match="Broken") as error:
         HaloModel().predict(EMULATOR.predict(FIDUCIAL), Broken())
     assert not isinstance(error.value, OutsideDomainError)
+
+
+def test_clustering_does_not_evaluate_the_profile_of_the_matter():
+    def refuse():
+        raise AssertionError("the profile was evaluated")
+
+    halos = replace(HaloEmulator().predict(FIDUCIAL), shape_model=refuse)
+    galaxies = HaloModel().predict(halos, FIDUCIAL_HOD)
+    assert galaxies.xi_gg(1.0) > 0 and galaxies.wp(1.0) > 0
+    with pytest.raises(AssertionError, match="was evaluated"):
+        galaxies.delta_sigma(1.0)

@@ -36,6 +36,10 @@ MOCKS = {"a_": make_mock(seed=1), "b_": make_mock(parameters=LRG, z=0.5, seed=2)
 CLUSTERS = make_cluster_mock(seed=3)
 
 
+def with_floor(measurement):
+    return measurement.covariance + np.diag((0.002 * measurement.values) ** 2)
+
+
 def prefixed(prefix, parameters):
     return {prefix + name: value for name, value in parameters.items()}
 
@@ -69,7 +73,7 @@ def dense_covariance(samples, cosmology):
     unknowns = np.block(
         [[amplitudes[i, j] * a.T @ b for j, b in enumerate(of_unknowns)] for i, a in enumerate(of_unknowns)]
     )
-    return block_diag(*(sample.measurement.covariance for sample in samples)) + shared.T @ shared + unknowns
+    return block_diag(*(with_floor(sample.measurement) for sample in samples)) + shared.T @ shared + unknowns
 
 
 def test_the_joint_likelihood_is_that_of_one_dense_covariance():
@@ -238,7 +242,7 @@ def test_a_term_that_is_given_is_not_marginalised_and_none_is_without_model_erro
     sample = SampleLikelihood(mock, EMULATOR, reference=mock.truth | given)
     modes = stacked(sample.error_modes(EMULATOR.predict(FIDUCIAL), HOD))
     np.testing.assert_allclose(
-        sample.gaussian(FIDUCIAL, given).covariance, mock.covariance + modes.T @ modes, rtol=1e-3
+        sample.gaussian(FIDUCIAL, given).covariance, with_floor(mock) + modes.T @ modes, rtol=1e-3
     )
     lines = Analysis(sample).model_error([*FIDUCIAL.parameters, *HOD, "satellite_amplitude"]).describe()
     assert "satellite_extent in" in lines[1] and "satellite_amplitude" not in lines[1]

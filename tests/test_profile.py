@@ -32,7 +32,7 @@ def enclosed_mass(halos, log10_mass):
 
 def modes(emulator, halos, r=R, log10_density=-3.5):
     """Shape (mode, r): the fractional errors of xi_hm."""
-    copies = [replace(halos, shape=shape) for shape in emulator.profile.perturbed(halos)]
+    copies = [halos.with_shape(shape) for shape in emulator.profile.perturbed(halos)]
     central, *moved = (each.xi_hm_above(r, log10_density) for each in (halos, *copies))
     return np.array(moved) / central - 1
 
@@ -66,7 +66,7 @@ def test_a_halo_holds_its_mass(halos):
 def test_the_weakest_gravities_have_the_shape_of_gr(emulator, weakest):
     gr, weak = (emulator.predict(each, 0.3) for each in (FIDUCIAL, replace(FIDUCIAL, **weakest)))
     masses = [12.0, 13.0, 14.0, 15.0]
-    np.testing.assert_allclose(replace(gr, shape=weak.shape).xi_hm(R, masses), gr.xi_hm(R, masses), rtol=3e-4)
+    np.testing.assert_allclose(gr.with_shape(weak.shape).xi_hm(R, masses), gr.xi_hm(R, masses), rtol=3e-4)
 
 
 def test_the_weights_of_release_0_1_give_the_shape_that_they_gave():
@@ -83,7 +83,7 @@ def test_each_error_is_the_same_one_at_every_redshift_and_keeps_the_mass(emulato
 
     def at_one_mass(halos):
         r = np.geomspace(0.1, 15, 30) * halos.radius(13.3)
-        moved = [replace(halos, shape=shape).xi_hm(r, 13.3) for shape in emulator.profile.perturbed(halos)]
+        moved = [halos.with_shape(shape).xi_hm(r, 13.3) for shape in emulator.profile.perturbed(halos)]
         return moved / halos.xi_hm(r, 13.3) - 1
 
     today, earlier = map(at_one_mass, tables)
@@ -96,7 +96,7 @@ def test_each_error_is_the_same_one_at_every_redshift_and_keeps_the_mass(emulato
     cosines = np.vecdot(today, earlier) / np.linalg.norm(today, axis=1) / np.linalg.norm(earlier, axis=1)
     assert (cosines > 0.8).all()
     for shape in emulator.profile.perturbed(tables[1]):
-        moved = enclosed_mass(replace(tables[1], shape=shape), 14.0)
+        moved = enclosed_mass(tables[1].with_shape(shape), 14.0)
         assert moved == pytest.approx(enclosed_mass(tables[1], 14.0), abs=1e-3)
 
 

@@ -61,7 +61,7 @@ def known_halos(cosmology):
     shape = (x + 0.1) ** tilt * np.exp(-((x / 3.0) ** 2))
     setting = Setting.of(halos)
     scale = (1 - setting.enclosed(setting.surroundings)) / setting.enclosed(shape[::5])
-    return replace(halos, shape=shape * np.interp(LOG10_MASS, LOG10_MASS[::5], scale[:, 0])[:, None])
+    return halos.with_shape(shape * np.interp(LOG10_MASS, LOG10_MASS[::5], scale[:, 0])[:, None])
 
 
 def trained(halos_of, densities, radii, count, folder):
@@ -101,7 +101,7 @@ def left_out(emulator, runs, definition):
     measured = [Measured.of(run, halos, definition) for run, halos in zip(runs, tables, strict=True)]
     shapes = ProfileTeacher(measured, definition).left_out_shapes(measured)
     return [
-        (each, replace(halos, shape=PROFILE_TO_MASS_GRID @ shapes[each]))
+        (each, halos.with_shape(PROFILE_TO_MASS_GRID @ shapes[each]))
         for each, halos in zip(measured, tables, strict=True)
     ]
 

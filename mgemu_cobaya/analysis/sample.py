@@ -24,6 +24,8 @@ from mgemu_cobaya.numerics.options import OneOrMore, checked, flag
 from mgemu_cobaya.probes.delta_sigma import NO_SOURCES, DeltaSigma
 from mgemu_cobaya.readers import read_measurement
 
+NUMERICAL_ERROR = 0.002  # of each value: what the grids, and the modes of the model error, may miss
+
 
 class SampleLikelihood(SampleModel):
     """A Gaussian likelihood of the n_g, xi_gg, w_p, multipoles and DeltaSigma of one sample.
@@ -108,6 +110,8 @@ class SampleLikelihood(SampleModel):
         self.covariance_correction = covariance_correction
         self.shared_names: Mapping[str, str] = shared_names(sources)
         self.model_error = flag("model_error", model_error)
+        if self.model_error:
+            self.of_data = self.of_data.with_floor(NUMERICAL_ERROR * np.abs(measurement.values))
         self.stated = checked_reference(reference, self.emulator, self.parameter_names)
         self.unknowns: Domain = {
             name: (prior.lowest, prior.highest)

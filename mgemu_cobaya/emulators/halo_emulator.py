@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -82,7 +82,7 @@ class HaloEmulator:
         matter = self.matter.predict(cosmology, z)
         abundance = self.abundance.predict(matter)
         concentrations = self.concentration.predict(matter)
-        shape = self.profile.predict(matter, abundance, concentrations)
+        shape = partial(self.profile.predict, matter, concentrations)
         clustering = self.clustering.predict(matter, abundance)
         simulated = self.abundance.simulated_log10_mass
         return HaloTables(matter, abundance, clustering, concentrations, shape, simulated, self.velocities)
@@ -133,7 +133,7 @@ class HaloEmulator:
                 for moved in self.abundance.perturbed(matter, abundance)
             ],
             "concentration": [replace(halos, concentrations=moved) for moved in concentrations],
-            "profile": [replace(halos, shape=moved) for moved in self.profile.perturbed(halos)],
+            "profile": list(map(halos.with_shape, self.profile.perturbed(halos))),
             "halo clustering": [
                 replace(halos, clustering=moved) for moved in self.clustering.perturbed(matter, abundance)
             ],

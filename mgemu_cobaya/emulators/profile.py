@@ -7,7 +7,6 @@ from mgemu_cobaya.emulators.profile_errors import error_modes
 from mgemu_cobaya.emulators.profile_inputs import PROFILE_GRID, PROFILE_TO_MASS_GRID, profile_inputs
 from mgemu_cobaya.emulators.profile_setting import Setting
 from mgemu_cobaya.emulators.weight_file import SHIPPED_WEIGHTS, Weights
-from mgemu_cobaya.halos.abundance import Abundance
 from mgemu_cobaya.halos.matter import MatterTables
 from mgemu_cobaya.halos.tables import HaloTables
 from mgemu_cobaya.numerics.arrays import Array, read_only
@@ -29,7 +28,7 @@ class ProfileEmulator:
         self._extras = extra_parameters(weights.domain)
         self._screening = weights.arrays["screening"].tolist()
 
-    def predict(self, matter: MatterTables, abundance: Abundance, concentrations: Array) -> Array:
+    def predict(self, matter: MatterTables, concentrations: Array) -> Array:
         """Shape (`LOG10_MASS`, `OUTER.x`). The caller checks that the point lies in `domain`."""
         inputs = profile_inputs(matter, concentrations, self._extras, self._screening)
         return read_only(PROFILE_TO_MASS_GRID.dot(self._network(inputs)))

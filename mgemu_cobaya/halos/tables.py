@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -40,8 +40,8 @@ class HaloTables:
     ----------
     concentrations
         c200c on `LOG10_MASS`.
-    shape
-        Shape (`LOG10_MASS`, `OUTER.x`): the halo's own part of xi_hm, over an uncut NFW profile.
+    shape_model
+        Makes `shape` when it is first needed. Galaxy clustering does without it.
     simulated_log10_mass
         The masses that simulations cover. Beyond them the tables are a physical continuation.
     velocity_model
@@ -52,9 +52,18 @@ class HaloTables:
     abundance: Abundance
     clustering: HaloClustering
     concentrations: Array
-    shape: Array
+    shape_model: Callable[[], Array]
     simulated_log10_mass: tuple[float, float] = (LOG10_MASS[0], LOG10_MASS[-1])
     velocity_model: Callable[["HaloTables"], HaloVelocities] | None = None
+
+    @cached_property
+    def shape(self) -> Array:
+        """Shape (`LOG10_MASS`, `OUTER.x`): the halo's own part of xi_hm, over an uncut NFW profile."""
+        return self.shape_model()
+
+    def with_shape(self, shape: Array) -> "HaloTables":
+        """A copy with another `shape`."""
+        return replace(self, shape_model=partial(np.asarray, shape))
 
     @cached_property
     def velocities(self) -> HaloVelocities:

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
-from scipy.sparse import diags_array
 
 from mgemu_cobaya.inference.estimates import Estimate, NoisyTerm
 from mgemu_cobaya.numerics.arrays import Array
@@ -33,6 +32,8 @@ class Gaussian:
         Errors on top of `base_covariance`: weights, and one-sigma modes of shape (modes, values).
     estimates
         The blocks of `base_covariance` that come from realisations, each with the factor that inflated it.
+    floor
+        An independent variance of each value, also on top of `base_covariance`.
     """
 
     data: Array
@@ -43,6 +44,7 @@ class Gaussian:
     penalty: float = 0.0
     added: tuple[tuple[float, Array], ...] = ()
     estimates: tuple[tuple[Estimate, float], ...] = ()
+    floor: Array | float = 0.0
 
     @classmethod
     def of(
@@ -97,7 +99,7 @@ class Gaussian:
         factor = cholesky(gram.T, lower=True, overwrite_a=True)
         whitening = np.ascontiguousarray(solve_triangular(factor, self.whitening, lower=True))
         penalty = self.penalty + 2 * float(np.log(factor.diagonal()).sum())
-        return self._changed(whitening, penalty, (*self.added, (1.0, diags_array(errors))))
+        return replace(self, whitening=whitening, penalty=penalty, floor=self.floor + errors**2)
 
     def towards(self, other: "Gaussian", share: float) -> "Gaussian":
         """Part of the way to one that differs only in its added errors."""
@@ -120,11 +122,14 @@ class Gaussian:
             penalty,
             added,
             self.estimates,
+            self.floor,
         )
 
     @property
     def covariance(self) -> Array:
-        return self.base_covariance + sum(weight * (modes.T @ modes) for weight, modes in self.added)
+        covariance = self.base_covariance + sum(weight * (modes.T @ modes) for weight, modes in self.added)
+        covariance[np.diag_indices_from(covariance)] += self.floor
+        return covariance
 
     @property
     def n_independent(self) -> int:

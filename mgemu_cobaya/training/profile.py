@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -41,7 +42,7 @@ def halos_from(parts: Mapping[str, Weights], job: Job) -> Halos:
     clustering = ClusteringEmulator(parts["clustering"])
 
     def halos(cosmology: Cosmology, z: float) -> HaloTables:
-        matter, shape = job.matter(cosmology, z), np.zeros((LOG10_MASS.size, OUTER.x.size))
+        matter, shape = job.matter(cosmology, z), partial(np.zeros, (LOG10_MASS.size, OUTER.x.size))
         counts = abundance.predict(matter)
         return HaloTables(
             matter, counts, clustering.predict(matter, counts), concentration.predict(matter), shape
