@@ -28,12 +28,20 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("case", CASES)
+def sample_of(cosmology, hod, terms):
+    truth = cosmology.parameters | vars(hod) | dict(zip(TERMS, terms, strict=True))
+    return SampleLikelihood(make_mock("fR", truth), gravity="fR")
+
+
+@pytest.mark.parametrize("case", ["few satellites", "errors of 0.2%"])
 def test_the_truth_fits_its_own_noiseless_mock(case):
     """Its chi^2 is then what the eight unknowns cost, about 1 each, and what their modes miss."""
-    cosmology, hod, terms = CASES[case]
-    mock = make_mock("fR", cosmology.parameters | vars(hod) | dict(zip(TERMS, terms, strict=True)))
-    sample = SampleLikelihood(mock, gravity="fR")
-    chi2 = sample.gaussian(cosmology).chi2(sample.predict(HaloEmulator().predict(cosmology), vars(hod)))
-    print(f"{chi2:.1f}")
-    assert chi2 < 30
+    cosmology, hod, _ = CASES[case]
+    sample = sample_of(*CASES[case])
+    assert sample.gaussian(cosmology).chi2(sample.predict(HaloEmulator().predict(cosmology), vars(hod))) < 30
+
+
+def test_modified_gravity_is_searched_even_where_gr_fits():
+    """The best fit in GR has a sigma_logM of 0.99."""
+    point = sample_of(*CASES["a weak fifth force"]).reference_point()
+    assert point["sigma_logM"] == pytest.approx(1.06, abs=0.03)

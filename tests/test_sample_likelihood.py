@@ -159,7 +159,7 @@ def test_the_reference_point_moves_the_posterior_by_under_a_tenth_of_sigma():
     (like,) = sampler.model.likelihood.values()
     sample, chain = like.sample, sampler.samples()
     of_unknowns = like.comparison.gaussian(FIDUCIAL).added[0][1]
-    of_data = Gaussian.of(sample.measurement.values, sample.measurement.covariance).with_errors(of_unknowns)
+    of_data = sample.of_data.with_errors(of_unknowns)
     # The noise of the shift is 0.3 over the root of the number of independent draws.
     draws = chain.data[list(chain.sampled_params)].sample(1000, weights=chain["weight"], random_state=1)
     ln_ratios = []
