@@ -97,17 +97,18 @@ def mocks():
             yield f"{start}, {sample}", lambda a=(start, sample, z): own_mock(*a), (gravity,)
 
 
-if __name__ == "__main__":
-    words = [word for word in sys.argv[1:] if word != "--chain"]
+def report(mocks, more_priors=None):
+    """Analyses those of `mocks` that the command line chooses."""
+    words = [word for word in sys.argv[1:] if not word.startswith("--")]
     posterior = chain if "--chain" in sys.argv else laplace
     print(f"{'mock':42}{'gravity':8}{'S8':>6}{'error':>7}{'pull':>6}{'GR':>6}{'truth':>6}")
-    for name, make, gravities in mocks():
+    for name, make, gravities in mocks:
         for gravity in gravities if all(word in name for word in words) else ():
             data, strength = make(), GRAVITY_PARAMETER[gravity]
             priors = shipped_priors(gravity) | {
                 key: Zheng07.plausible[key] for key in ("log10_Mmin", "log10_M1")
             }
-            draws, _ = posterior(data, gravity, priors)
+            draws, _ = posterior(data, gravity, priors | (more_priors or {}))
             counts, edges = np.histogram(draws[strength], 10, priors[strength])
             drops = 2 * np.log(counts.max() / np.maximum(counts, 0.5))
             in_gr = drops[0 if gravity == "fR" else -1]
@@ -120,3 +121,7 @@ if __name__ == "__main__":
                 f"{name:42}{gravity:8}{mean:6.3f}{error:7.3f}{pull:6.1f}{in_gr:6.1f}{at_truth:6.1f}",
                 flush=True,
             )
+
+
+if __name__ == "__main__":
+    report(mocks())

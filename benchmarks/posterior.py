@@ -60,7 +60,8 @@ def laplace(data, gravity, priors, seed=0):
             """With a weak pull, so that a direction which the data leave free has a width."""
             return np.append(gaussian.residual(analysis.predict(point(unit, strength))), 2 * (unit - 0.5))
 
-        fit = least_squares(residuals, start, bounds=(0, 1), ftol=1e-3, max_nfev=30)
+        # The default step of the derivatives is under the rounding of the multipoles.
+        fit = least_squares(residuals, start, bounds=(0, 1), ftol=1e-3, max_nfev=30, diff_step=1e-3)
         start, covariance = fit.x, np.linalg.inv(fit.jac.T @ fit.jac)
         steps = rng.multivariate_normal(0 * start, covariance, 4000, method="cholesky")
         steps = steps[(np.abs(start + steps - 0.5) < 0.5).all(axis=1)]
