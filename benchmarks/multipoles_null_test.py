@@ -63,7 +63,10 @@ def own_mock(start, sample, z, scales, terms=None):
         boxes = runs_of("fid_GR_512", z)
         twins = [box for box in boxes if box.phases in {run.phases for run in runs}]
         values, volume = values + mean_values(boxes, sample, scales) - mean_values(twins, sample, scales), 1.0
-    point, probes = cosmology.parameters | dict(runs[0].galaxies[sample].hod), mean_probes(runs, sample, scales)
+    point, probes = (
+        cosmology.parameters | dict(runs[0].galaxies[sample].hod),
+        mean_probes(runs, sample, scales),
+    )
     plain, varied = (
         make_mock(cosmology.gravity, point | more, z, probes, Survey(volume)) for more in ({}, terms or {})
     )
@@ -76,7 +79,10 @@ def glam(terms=None):
         boxes = np.array([[box[f"xiS{ell}_gg"][1:14] for ell in (0, 2, 4)] for box in file.values()])
     edges = np.linspace(0.9, 120.9, 60)[1:15]
     probes = [Probe("number_density", [1.71e-4])]
-    probes += [Probe(kind, xi, edges[:-1], edges[1:]) for kind, xi in zip(MULTIPOLE_KINDS, boxes.mean(axis=0), strict=True)]
+    probes += [
+        Probe(kind, xi, edges[:-1], edges[1:])
+        for kind, xi in zip(MULTIPOLE_KINDS, boxes.mean(axis=0), strict=True)
+    ]
     covariance = np.pad(np.cov(boxes.reshape(len(boxes), -1).T) / 10, (1, 0))
     covariance[0, 0] = (0.02 * 1.71e-4) ** 2
     truth = {"omegam": 0.3089, "h": 0.6774, "S8": 0.8279}

@@ -25,18 +25,24 @@ def sources(data):
     modes = sample.error_modes(halos, hod) | sample.unknown_modes([halos], hod)
     for name, value in point.items():
         step = 1e-3 * np.ptp(PRIORS[name])
-        above, below = Analysis(SampleLikelihood(data, model_error=False)).predict(point | {name: value + np.array([step, -step])})
+        above, below = Analysis(SampleLikelihood(data, model_error=False)).predict(
+            point | {name: value + np.array([step, -step])}
+        )
         modes[name] = [(above - below) / 2e-3 / np.sqrt(12)]
     return modes
 
 
 def predicted(data):
-    gravity = Cosmology.from_parameters({name: data.truth[name] for name in data.truth.keys() - OCCUPATION}).gravity
+    gravity = Cosmology.from_parameters(
+        {name: data.truth[name] for name in data.truth.keys() - OCCUPATION}
+    ).gravity
     return Analysis(SampleLikelihood(data, gravity=gravity, model_error=False)).predict(data.truth)
 
 
 def significance(difference, covariance, modes, known):
-    kept = np.vstack([np.zeros_like(difference), *(rows for name, rows in modes.items() if name not in known)])
+    kept = np.vstack(
+        [np.zeros_like(difference), *(rows for name, rows in modes.items() if name not in known)]
+    )
     return np.sqrt(difference @ np.linalg.solve(covariance + kept.T @ kept, difference))
 
 
@@ -48,7 +54,11 @@ if __name__ == "__main__":
             modes, unknowns = sources(in_gr), {*UNKNOWNS, INTERPLAY}
             emulators = modes.keys() - unknowns - {*COSMOLOGY, *OCCUPATION}
             cases = {"nothing": ()} | {name: {name} for name in modes if name not in OCCUPATION}
-            cases |= {"the cosmology": COSMOLOGY, "all the unknowns": unknowns, "all the emulators": emulators}
+            cases |= {
+                "the cosmology": COSMOLOGY,
+                "all the unknowns": unknowns,
+                "all the emulators": emulators,
+            }
             cases["the cosmology and the unknowns"] = {*COSMOLOGY, *unknowns}
             cases["the unknowns and the emulators"] = unknowns | emulators
             cases["all but the occupation"] = modes.keys() - OCCUPATION

@@ -77,14 +77,14 @@ def laplace(data, gravity, priors, seed=0):
 
 def chain(data, gravity, priors, seed=0):
     """A short run of the default sampler. It takes about half a minute."""
-    options = {"effective_samples": 100, "Rminus1_stop": 0.2, "limit_error": 1, "chains": 2}
+    options = {"effective_samples": 100, "Rminus1_stop": 0.2, "limit_error": 1}
     with TemporaryDirectory() as folder:
         save_measurement(data, path := Path(folder) / "data.h5")
         info = {
             "theory": {"mgemu_cobaya.HaloTheory": {"gravity": gravity}},
             "likelihood": {"sample": {"class": "mgemu_likelihoods.Joint", "data": str(path)}},
             "params": {name: {"prior": {"min": low, "max": high}} for name, (low, high) in priors.items()},
-            "sampler": {"mgemu_cobaya.TransportSampler": options | {"seed": seed}},
+            "sampler": {"mgemu_cobaya.SurrogateSampler": options | {"seed": seed}},
         }
         sampler = run(info, debug=logging.ERROR)[1]
     samples = sampler.products()["sample"]

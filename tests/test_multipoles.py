@@ -117,7 +117,7 @@ def test_the_dispersion_inside_haloes_fits_the_large_boxes(name):
 
 def test_the_error_of_the_dispersion_covers_the_fine_box():
     halos = EMULATOR.predict(FIDUCIAL, 0.5)
-    error = EMULATOR.velocities.perturbed(halos)[4].velocities.dispersion / halos.velocities.dispersion - 1
+    error = EMULATOR.velocities.perturbed(halos)[5].velocities.dispersion / halos.velocities.dispersion - 1
     assert 0.5 < np.sqrt(np.mean((dispersion_over_measured("fid_GR_256") - 1) ** 2)) / error.mean() < 1
 
 
@@ -222,9 +222,13 @@ def test_the_gr_limit_of_the_multipoles_and_of_their_errors(name, weakest):
     assert np.abs(shares(limit - gr, gr)).max() < 0.003
     moved = [MODEL.predict(copy, RED).multipoles(S[:20]) for copy in EMULATOR.velocities.perturbed(weak)]
     sizes = np.array([np.abs(shares(each - limit, limit)).max() for each in moved])
-    assert sizes.size == 8
-    assert (sizes[:5] > 0.002).all()
-    assert (sizes[5:] < 0.001).all()
+    assert sizes.size == 9
+    assert (sizes[1:6] > 0.002).all()
+    assert (sizes[6:] < 0.001).all()
+    at_100 = [
+        MODEL.predict(one, RED).multipoles(100.0)[1] for one in (weak, EMULATOR.velocities.perturbed(weak)[0])
+    ]
+    assert at_100[1] / at_100[0] == pytest.approx(1.055, abs=0.005)
 
 
 @settings(max_examples=40)

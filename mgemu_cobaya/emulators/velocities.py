@@ -21,6 +21,8 @@ _RADII = np.exp(VELOCITY_GRID.nodes)
 _RESPONSE_ERROR = 0.2
 # Softening lowers the dispersion in our large boxes, which set the fit, by this much against the fine box.
 _RESOLUTION_ERROR = 0.03
+# Linear theory leaves out terms that change the quadrupole by about this much where it takes over.
+_LINEAR_ERROR = 0.05
 
 
 class VelocityEmulator:
@@ -85,11 +87,15 @@ class VelocityEmulator:
     def perturbed(self, halos: HaloTables) -> list[HaloTables]:
         """Copies of `halos` whose velocities are moved by each independent 1-sigma error.
 
-        There are five in GR and eight in modified gravity, whose last three vanish in its GR limit. The
+        There are six in GR and nine in modified gravity, whose last three vanish in its GR limit. The
         other copies of `HaloEmulator.perturbed` carry their errors into their own velocities.
         """
         count = 5 if halos.cosmology.gravity == "GR" else 8
-        return [replace(halos, velocity_model=partial(self, error=index)) for index in range(count)]
+        models = [self._with_faster_flow, *(partial(self, error=index) for index in range(count))]
+        return [replace(halos, velocity_model=model) for model in models]
+
+    def _with_faster_flow(self, halos: HaloTables) -> HaloVelocities:
+        return replace(self(halos), linear_flow=1 + _LINEAR_ERROR)
 
     def check_covers(self, gravity: str) -> None:
         """Raise a ValueError unless there are weights for this gravity."""

@@ -95,10 +95,11 @@ def _linear_matrices() -> tuple[Array, Array, Array]:
     return to_wiggles, to_variance, Grid(nodes).matrix(np.maximum(ln_k, nodes[0]))
 
 
-def _linear_amplitudes(matter: MatterTables, assembly_bias: float) -> Array:
+def _linear_amplitudes(matter: MatterTables, assembly_bias: float, flow: float) -> Array:
     """Kaiser's formula, with BAO that displacements have damped, and more along the line of sight."""
     to_wiggles, to_variance, _ = _linear_matrices()
     ratio, rate, k = matter.growth_ratio[LINEAR, None], matter.growth_rates[LINEAR, None], K[LINEAR, None]
+    rate = flow * rate
     power = matter.linear_gr[LINEAR, None] * ratio**2
     kz_squared = directions(LINEAR_ROWS)[0] ** 2
     exponent = to_variance.dot(power) * (k * k + rate * (2 + rate) * kz_squared)
@@ -113,7 +114,7 @@ def tabulate_pairs(halos: HaloTables, terms: SurveyTerms) -> PairKernels:
     spectra = streaming.pair_spectra(halos, terms.assembly_bias, terms.exclusion_amplitude)
     streamed = np.empty((RARITY_GRID.size, RARITY_GRID.size, spectra[..., 0].size))
     streamed[LIGHTER, HEAVIER] = streamed[HEAVIER, LIGHTER] = spectra.reshape(-1, LIGHTER.size).T
-    amplitudes = _linear_amplitudes(halos.matter, terms.assembly_bias)
+    amplitudes = _linear_amplitudes(halos.matter, terms.assembly_bias, halos.velocities.linear_flow)
     biases = streaming.mass_factors(halos)[:2]
     return PairKernels(streamed, _to_nodes(halos, biases), biases, amplitudes)
 

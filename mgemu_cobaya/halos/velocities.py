@@ -34,11 +34,14 @@ class HaloVelocities:
         and along one axis across it.
     dispersion
         On `LOG10_MASS`: the rms velocity along one axis of the matter inside a halo.
+    linear_flow
+        Multiplies the growth rate on the scales where linear theory takes over. It is 1 but for its error.
     """
 
     log10_mass: Array
     cumulants: Array
     dispersion: Array
+    linear_flow: float = 1.0
 
 
 def shift_per_velocity(cosmology: Cosmology, z: float) -> float:
