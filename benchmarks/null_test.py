@@ -1,13 +1,14 @@
 """Whether the default likelihood finds modified gravity in N-body galaxies that have none, or misses it.
 
-Each mock is analysed in f(R) and in nDGP with the priors of yaml/. Its variants are multiplied by the model's
+Each mock is analysed in f(R) and in nDGP. Its variants are multiplied by the model's
 ratio for satellites with another profile. GLAM's mock is included if MGEMU_DATA holds it.
 
 The last two columns are -2 ln of the posterior's density over its peak, in the tenth of the prior nearest GR
 and in that of the truth. Under 3.84 is inside the 95% region.
 
 Usage: OMP_NUM_THREADS=1 python benchmarks/null_test.py [--chain] [WORD...]
-The words choose the mocks that have all of them in their names. Without --chain, posteriors are Laplace's.
+The words choose the mocks that have all of them in their names. With --chain each goes through `mgemu init` and
+its chain. Without it, posteriors are Laplace's, with the priors of yaml/.
 """
 
 import os
@@ -17,7 +18,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from posterior import chain, laplace, shipped_priors
+from posterior import default_route, laplace, shipped_priors
 
 from mgemu_cobaya import Zheng07
 from mgemu_cobaya.cosmology import GRAVITY_PARAMETER
@@ -100,7 +101,6 @@ def mocks():
 def report(mocks, more_priors=None):
     """Analyses those of `mocks` that the command line chooses."""
     words = [word for word in sys.argv[1:] if not word.startswith("--")]
-    posterior = chain if "--chain" in sys.argv else laplace
     print(f"{'mock':42}{'gravity':8}{'S8':>6}{'error':>7}{'pull':>6}{'GR':>6}{'truth':>6}")
     for name, make, gravities in mocks:
         for gravity in gravities if all(word in name for word in words) else ():
@@ -108,7 +108,10 @@ def report(mocks, more_priors=None):
             priors = shipped_priors(gravity) | {
                 key: Zheng07.plausible[key] for key in ("log10_Mmin", "log10_M1")
             }
-            draws, _ = posterior(data, gravity, priors | (more_priors or {}))
+            if "--chain" in sys.argv:
+                draws = default_route(data, gravity)
+            else:
+                draws, _ = laplace(data, gravity, priors | (more_priors or {}))
             counts, edges = np.histogram(draws[strength], 10, priors[strength])
             drops = 2 * np.log(counts.max() / np.maximum(counts, 0.5))
             in_gr = drops[0 if gravity == "fR" else -1]

@@ -1,9 +1,11 @@
-"""Two ways to the posterior of one measurement under flat priors, for benchmarks that need many.
+"""Ways to the posterior of one measurement, for benchmarks that need many. None knows the truth.
 
-Each returns equally weighted draws by name, and the `SampleLikelihood`. Neither knows the truth.
+`laplace` and `chain` take flat priors, and return equally weighted draws by name and the `SampleLikelihood`.
 """
 
 import logging
+from contextlib import chdir, redirect_stdout
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,6 +18,7 @@ from scipy.special import softmax
 from timing import ROOT
 
 from mgemu_cobaya import Analysis, Cosmology, SampleLikelihood
+from mgemu_cobaya.cli import main
 from mgemu_cobaya.cosmology import GRAVITY_PARAMETER
 from mgemu_cobaya.inference.measurement_file import save_measurement
 
@@ -76,7 +79,7 @@ def laplace(data, gravity, priors, seed=0):
 
 
 def chain(data, gravity, priors, seed=0):
-    """A short run of the default sampler. It takes about half a minute."""
+    """A short run of the default sampler."""
     options = {"effective_samples": 100, "Rminus1_stop": 0.2, "limit_error": 1}
     with TemporaryDirectory() as folder:
         save_measurement(data, path := Path(folder) / "data.h5")
@@ -89,3 +92,16 @@ def chain(data, gravity, priors, seed=0):
         sampler = run(info, debug=logging.ERROR)[1]
     samples = sampler.products()["sample"]
     return {name: np.array(samples[name]) for name in priors}, sampler.model.likelihood["sample"].sample
+
+
+def default_route(data, gravity, seed=0):
+    """The draws of what a user runs: `mgemu init`, with the priors that it chooses, and then the chain."""
+    with TemporaryDirectory() as folder, chdir(folder), redirect_stdout(None):
+        save_measurement(replace(data, truth={}), "data.h5")
+        assert main(["init", "data.h5", "--gravity", gravity, "-o", "run.yaml"]) == 0
+        info = load_input_file("run.yaml")
+        [options] = info["sampler"].values()
+        options["seed"] = seed
+        samples = run(info, debug=logging.ERROR)[1].samples()
+    repeats = np.array(samples["weight"], dtype=int)
+    return {name: np.repeat(np.array(samples[name]), repeats) for name in samples.sampled_params}
