@@ -6,6 +6,7 @@
 import logging
 from contextlib import chdir, redirect_stdout
 from dataclasses import replace
+from io import StringIO
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -96,7 +97,7 @@ def chain(data, gravity, priors, seed=0):
 
 def default_route(data, gravity, seed=0):
     """The draws of what a user runs: `mgemu init`, with the priors that it chooses, and then the chain."""
-    with TemporaryDirectory() as folder, chdir(folder), redirect_stdout(None):
+    with TemporaryDirectory() as folder, chdir(folder), redirect_stdout(StringIO()):
         save_measurement(replace(data, truth={}), "data.h5")
         assert main(["init", "data.h5", "--gravity", gravity, "-o", "run.yaml"]) == 0
         info = load_input_file("run.yaml")
