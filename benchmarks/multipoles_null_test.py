@@ -2,8 +2,9 @@
 
 Each mock has n_g and the three multipoles under their default cuts. Our runs' mocks also come with w_p and
 lensing. The velocity terms are marginalised, or with --sample are sampled as `mgemu init` would have them.
+--from-1 fits the multipoles from 1 Mpc/h.
 
-Usage: OMP_NUM_THREADS=1 python benchmarks/multipoles_null_test.py [--chain] [--sample] [WORD...]
+Usage: OMP_NUM_THREADS=1 python benchmarks/multipoles_null_test.py [--chain] [--sample] [--from-1] [WORD...]
 """
 
 import os
@@ -20,10 +21,13 @@ from mgemu_cobaya.inference.mock import make_mock
 from mgemu_cobaya.inference.survey import Survey
 from mgemu_cobaya.inference.unknowns import GALAXY_PRIORS
 from mgemu_cobaya.probes import MULTIPOLE_KINDS
+from mgemu_cobaya.probes.multipoles import Multipole
 from mgemu_cobaya.training.own_runs import own_runs
 
 PI_MAX = 80.0  # that of the large boxes
-ALONE = dict.fromkeys(MULTIPOLE_KINDS, (3.0, 30.0))
+if "--from-1" in sys.argv:
+    Multipole.default_cut = (1.0, 30.0)
+ALONE = dict.fromkeys(MULTIPOLE_KINDS, Multipole.default_cut)
 JOINT = ALONE | {"wp": (0.4, 30.0), "delta_sigma": (0.7, 30.0)}
 MOTIONS = {
     "slow satellites": {"satellite_velocity": 0.7},

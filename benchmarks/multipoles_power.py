@@ -3,7 +3,7 @@
 It is the root of that difference's chi^2 under a covariance that holds the data's errors, the linear effect
 of each parameter across its prior, each emulator's error and each unknown. Then some of these are left out.
 
-Usage: OMP_NUM_THREADS=1 python benchmarks/multipoles_power.py
+Usage: OMP_NUM_THREADS=1 python benchmarks/multipoles_power.py [--from-1]
 """
 
 import numpy as np
@@ -59,6 +59,7 @@ if __name__ == "__main__":
                 "all the unknowns": unknowns,
                 "all the emulators": emulators,
             }
+            cases |= {f"the unknowns but {name}": unknowns - {name} for name in UNKNOWNS}
             cases["the cosmology and the unknowns"] = {*COSMOLOGY, *unknowns}
             cases["the unknowns and the emulators"] = unknowns | emulators
             cases["all but the occupation"] = modes.keys() - OCCUPATION
@@ -69,6 +70,6 @@ if __name__ == "__main__":
                     label: significance(difference, data.covariance, modes, known)
                     for label, known in cases.items()
                 }
-    print(f"{'known exactly':32}" + "".join(f"{name:>15}" for name in columns))
+    print(f"{'known exactly':40}" + "".join(f"{name:>15}" for name in columns))
     for label in cases:
-        print(f"{label:32}" + "".join(f"{column[label]:15.1f}" for column in columns.values()))
+        print(f"{label:40}" + "".join(f"{column[label]:15.1f}" for column in columns.values()))

@@ -80,8 +80,22 @@ def offsets(halos, log10_mass, is_satellite, terms, uniform):
     )
 
 
-def two_halo(halos, occupation, terms, mass_range, s, masses=8, draws=2**12):
-    """Shape (3, s), for s up to 40 Mpc/h. Quasi-random draws place the galaxies in their haloes."""
+def legendre(mu):
+    return np.array([(2 * ell + 1) * eval_legendre(ell, mu) for ell in (0, 2, 4)])
+
+
+def on_shells(s):
+    """For `two_halo`: the multipoles, of shape (3, s), for s up to 40 Mpc/h."""
+    return lambda mu: (s[:, None] * np.sqrt(1 - mu**2), s[:, None] * mu, legendre(mu))
+
+
+def along_cylinders(rp, pi_max):
+    """For `two_halo`: w_p, of shape (rp,)."""
+    return lambda share: (rp[:, None], pi_max * share, np.full(share.size, 2 * pi_max))
+
+
+def two_halo(halos, occupation, terms, mass_range, points, masses=8, draws=2**12):
+    """`points` takes a uniform number to r_p, pi and weights. Other draws place the galaxies."""
     masses, hosts, satellites = mass_rule(halos, occupation, mass_range, masses)
     kinds = np.array([hosts, hosts * satellites]) / (hosts @ (1 + satellites))
     total, seed = 0.0, 0
@@ -89,28 +103,40 @@ def two_halo(halos, occupation, terms, mass_range, s, masses=8, draws=2**12):
         xi = streamed(halos, masses[[i, j]])
         for a, b in np.ndindex(2, 2):
             uniform = qmc.Sobol(9, seed=(seed := seed + 1)).random(draws).T
-            mu = uniform[0]
+            rp, pi, weights = points(uniform[0])
             x, y, z = offsets(halos, masses[i], a, terms, uniform[1:5]) - offsets(
                 halos, masses[j], b, terms, uniform[5:]
             )
-            across = np.hypot(x + s[:, None] * np.sqrt(1 - mu**2), y).clip(min=ACROSS[0])
-            values = xi.ev(np.log(across), abs(z + s[:, None] * mu))
-            legendre = np.array([(2 * ell + 1) * eval_legendre(ell, mu) for ell in (0, 2, 4)])
-            total += (1 + (i != j)) * kinds[a, i] * kinds[b, j] * legendre @ values.T / draws
+            values = xi.ev(np.log(np.hypot(x + rp, y).clip(min=ACROSS[0])), abs(z + pi))
+            total += (1 + (i != j)) * kinds[a, i] * kinds[b, j] * weights @ values.T / draws
     return total
 
 
-def one_halo(halos, occupation, terms, mass_range, edges, masses=24, draws=2**16):
-    """Shape (3, shell): pairs counted in shells."""
+def in_shells(edges):
+    """For `one_halo`: the multipoles, of shape (3, shell)."""
+
+    def count(rp, pi):
+        s = np.hypot(rp, pi)
+        counts = [np.histogram(s, edges, weights=weights)[0] for weights in legendre(pi / s)]
+        return counts / (4 * np.pi / 3 * np.diff(edges**3))
+
+    return count
+
+
+def in_rings(edges, pi_max):
+    """For `one_halo`: w_p."""
+    return lambda rp, pi: np.histogram(rp[pi < pi_max], edges)[0] / (np.pi * np.diff(edges**2))
+
+
+def one_halo(halos, occupation, terms, mass_range, count, masses=24, draws=2**16):
+    """`count` takes the r_p and pi of pairs to their density in bins."""
     masses, hosts, satellites = mass_rule(halos, occupation, mass_range, masses)
     total = 0.0
     for seed, (mass, host, mean) in enumerate(zip(masses, hosts, satellites, strict=True)):
         uniform = qmc.Sobol(8, seed=seed).random(draws).T
         for other, pairs in ((False, 2 * mean), (True, mean**2)):
-            apart = offsets(halos, mass, True, terms, uniform[:4]) - offsets(
+            x, y, z = offsets(halos, mass, True, terms, uniform[:4]) - offsets(
                 halos, mass, other, terms, uniform[4:]
             )
-            s = np.linalg.norm(apart, axis=0)
-            weights = [(2 * ell + 1) * eval_legendre(ell, apart[2] / s) for ell in (0, 2, 4)]
-            total += host * pairs / draws * np.array([np.histogram(s, edges, weights=w)[0] for w in weights])
-    return total / (4 * np.pi / 3 * np.diff(edges**3)) / (hosts @ (1 + satellites)) ** 2
+            total += host * pairs / draws * count(np.hypot(x, y), abs(z))
+    return total / (hosts @ (1 + satellites)) ** 2

@@ -93,6 +93,20 @@ def test_chi2_is_the_same_in_python_cobaya_and_cosmosis(gravity, strength):
     assert found == pytest.approx([python] * 3, abs=1e-8)
 
 
+def test_multipoles_and_their_velocity_terms(tmp_path):
+    probes = [blank_probe(kind, (2, 40, 8)) for kind in ("xi_0", "xi_2")]
+    save_measurement(make_mock("fR", z=0.5, probes=probes), path := tmp_path / "multipoles.h5")
+    own, options = (
+        HOD | {"satellite_velocity": 0.8},
+        {"data": path, "model_error": "F", "probes": "multipoles"},
+    )
+    made = pipeline(
+        values={"galaxies": own}, modules={"galaxies": options | {"scale_cuts": "{xi_2: [2, 20]}"}}
+    )
+    sample = SampleLikelihood(path, gravity="fR", scale_cuts={"xi_2": [2, 20]}, model_error=False)
+    assert start(made).like == pytest.approx(Analysis(sample).log_likelihood(COSMOLOGY | own))
+
+
 def test_options_tables_and_several_samples(tmp_path):
     described = write_tables(tmp_path)
     (tmp_path / "far.yaml").write_text(yaml.safe_dump(described))

@@ -148,6 +148,22 @@ def test_glam_with_the_occupation_and_the_velocity_terms_fitted(public_data):
     best = least_squares(residuals, start, diff_step=1e-4).x
     assert (misfit(edges, in_shells(galaxies(best), edges), measured) < [0.015, 0.03]).all()
 
+    # Far apart, a satellite adds its own variance to a pair's, so GLAM's velocities test the fit.
+    with h5py.File(public_data / "glam_gr" / "velmom_GR_LOWZ_z0.25.hdf5") as file:
+        added = np.mean([box["c02_cs"][-8:] - box["c02_cc"][-8:] for box in file.values()])
+    masses = np.linspace(12.4, 16, 200)
+    centrals, satellites, _ = Zheng07(*best[:5]).occupy(masses)
+    variances = (
+        MASS_GRID.interpolate(halos.velocities.dispersion, masses) / shift_per_velocity(halos.cosmology, 0.25)
+    ) ** 2
+    of_centrals, of_satellites = (
+        np.average(variances, weights=halos.mass_function(masses) * centrals * each)
+        for each in (1, satellites)
+    )
+    implied = np.sqrt((added + best[5] ** 2 * of_centrals) / of_satellites)
+    print(f"satellite_velocity is {best[6]:.2f} in the fit and {implied:.2f} in GLAM's velocities")
+    assert best[6] == pytest.approx(implied, abs=0.1)
+
 
 @pytest.mark.parametrize(("cosmology", "z"), [(FIDUCIAL, 0.0), (F5, 0.5), (N1, 1.0)])
 def test_centrals_tend_to_linear_theory_with_damped_bao(cosmology, z):
@@ -200,17 +216,37 @@ def test_the_fast_path_against_direct_integration():
     terms = SurveyTerms(central_velocity=0.3, satellite_velocity=0.9, redshift_error=50.0)
     galaxies = HaloModel(masses).predict(halos, RED, terms)
     s = np.array([3.0, 5.0, 8.0, 13.0, 20.0, 30.0, 40.0])
-    direct = streaming_integral.two_halo(halos, RED, terms, masses, s, masses=12, draws=2**11)
+    direct = streaming_integral.two_halo(
+        halos, RED, terms, masses, streaming_integral.on_shells(s), masses=12, draws=2**11
+    )
     errors = shares(galaxies.multipoles(s, "2h") - direct, galaxies.multipoles(s))
     assert np.abs(errors[:2]).max() < 0.005
     assert np.sqrt(np.mean(errors[2] ** 2)) < 0.005
 
     edges = np.geomspace(1, 16, 7)
-    direct = streaming_integral.one_halo(halos, RED, terms, masses, edges)
+    direct = streaming_integral.one_halo(halos, RED, terms, masses, streaming_integral.in_shells(edges))
     points, weights = np.polynomial.legendre.leggauss(5)
     s = edges[:-1, None] + np.diff(edges)[:, None] * (points + 1) / 2
     fast = np.vecdot(galaxies.multipoles(s, "1h"), weights * s**2) / (s**2 @ weights)
     assert np.abs(shares(fast - direct, in_shells(galaxies, edges))).max() < 0.005
+
+
+def test_wp_in_a_short_cylinder_against_direct_integration():
+    halos, masses, pi_max = EMULATOR.predict(N1, 0.5), (12.0, 15.2), 8.0
+    terms = SurveyTerms(central_velocity=0.3, satellite_velocity=0.9, redshift_error=50.0)
+    galaxies, inputs = HaloModel(masses).predict(halos, RED, terms), (halos, RED, terms, masses)
+    edges = np.outer([0.1, 0.3, 1.5, 5.0, 20.0], [0.95, 1.05]).ravel()
+    rp = np.sqrt(edges[::2] * edges[1::2])
+    direct = streaming_integral.one_halo(*inputs, streaming_integral.in_rings(edges, pi_max))[::2]
+    direct += streaming_integral.two_halo(*inputs, streaming_integral.along_cylinders(rp, pi_max), 10, 2**10)
+    np.testing.assert_allclose(galaxies.wp(rp, pi_max), direct, rtol=0.01)
+    assert galaxies.wp(0.3, pi_max) < 0.9 * galaxies.wp(0.3, pi_max, redshift_space=False)
+
+
+def test_wp_changes_little_where_kaisers_formula_takes_over():
+    """The streaming model blurs the edge of exclusion, which costs 2% near 1 Mpc/h."""
+    galaxies, rp = MODEL.predict(EMULATOR.predict(F5, 0.5), RED), np.geomspace(0.05, 10, 12)
+    np.testing.assert_allclose(galaxies.wp(rp, 29.999), galaxies.wp(rp, 30.0), rtol=0.025)
 
 
 @pytest.mark.parametrize(("name", "weakest"), [("log10_fR0", 0), ("log10_H0rc", 1)])

@@ -8,6 +8,7 @@ import numpy as np
 
 from mgemu_cobaya.cosmology import check_domain
 from mgemu_cobaya.emulators import velocity_formulae as formulae
+from mgemu_cobaya.emulators.network import Network
 from mgemu_cobaya.emulators.velocity_formulae import Baseline
 from mgemu_cobaya.emulators.weight_file import Weights
 from mgemu_cobaya.halos.tables import HaloTables
@@ -50,6 +51,16 @@ class VelocityEmulator:
             'halo_definition="overdensity" alone: use the shipped weights, or run `mgemu train` again'
         )
 
+    @cached_property
+    def _networks(self) -> dict[str, Network]:
+        """In single precision, which is twice as fast, and is that of the streaming model."""
+        return {
+            name: replace(
+                network, layers=tuple((w.astype(np.float32), b.astype(np.float32)) for w, b in network.layers)
+            )
+            for name, network in self.weights.networks.items()
+        }
+
     def __call__(self, halos: HaloTables, error: int | None = None) -> HaloVelocities:
         """The velocities, or those moved by one sigma along the mode that has the index `error`."""
         cosmology = halos.cosmology
@@ -74,12 +85,15 @@ class VelocityEmulator:
 
     def corrections(self, part: str, gravity: str, baseline: Baseline) -> tuple[Array, Array]:
         """What was learnt in LCDM, and its response to gravity, for the "pairs" or the "dispersion"."""
-        networks, inputs = self.weights.networks, baseline.inputs.reshape(-1, baseline.inputs.shape[-1])
+        networks, inputs = (
+            self._networks,
+            baseline.inputs.reshape(-1, baseline.inputs.shape[-1]).astype(np.float32),
+        )
         lcdm = baseline.reach * networks[f"{part} GR"](inputs).reshape(*baseline.reach.shape[:-1], -1)
         if gravity == "GR":
             return lcdm, np.zeros_like(lcdm)
         self.check_covers(gravity)
-        inputs = np.hstack((inputs, baseline.screening.reshape(len(inputs), -1)))
+        inputs = np.hstack((inputs, baseline.screening.reshape(len(inputs), -1)), dtype=np.float32)
         return lcdm, baseline.reach * baseline.strength * networks[f"{part} {gravity}"](inputs).reshape(
             lcdm.shape
         )

@@ -34,6 +34,8 @@ from mgemu_cobaya.numerics.arrays import Array, read_only
 from mgemu_cobaya.numerics.grids import K_GRID, LN_K_STEP, Grid, K
 
 _COARSE_COLUMNS = np.maximum(np.array(STREAMED_ROWS) - FIRST_K, 0) // 2
+_PAIR_OF = np.empty((RARITY_GRID.size,) * 2, int)
+_PAIR_OF[LIGHTER, HEAVIER] = _PAIR_OF[HEAVIER, LIGHTER] = range(LIGHTER.size)
 _SOUND_HORIZON = 105.0  # Mpc/h: it enters only the damping of the BAO, and weakly
 _LOWEST_WIGGLE, _SMOOTH_DEGREE = 0.005, 8
 
@@ -112,8 +114,7 @@ def _linear_amplitudes(matter: MatterTables, assembly_bias: float, flow: float) 
 
 def tabulate_pairs(halos: HaloTables, terms: SurveyTerms) -> PairKernels:
     spectra = streaming.pair_spectra(halos, terms.assembly_bias, terms.exclusion_amplitude)
-    streamed = np.empty((RARITY_GRID.size, RARITY_GRID.size, spectra[..., 0].size))
-    streamed[LIGHTER, HEAVIER] = streamed[HEAVIER, LIGHTER] = spectra.reshape(-1, LIGHTER.size).T
+    streamed = spectra.reshape(-1, LIGHTER.size).T.astype(float, order="C").take(_PAIR_OF, axis=0)
     amplitudes = _linear_amplitudes(halos.matter, terms.assembly_bias, halos.velocities.linear_flow)
     biases = streaming.mass_factors(halos)[:2]
     return PairKernels(streamed, _to_nodes(halos, biases), biases, amplitudes)

@@ -178,4 +178,4 @@ def pair_spectra(halos: HaloTables, assembly_bias: float, exclusion_amplitude: f
     orders[0] -= orders[0, ..., -1:] / pairs[:, -1:]
     transformed = orders.reshape(2 * _ANGLES, -1, _GRID.size) @ to_fourier
     transformed = transformed.reshape(-1, LIGHTER.size, len(to_directions)).transpose(2, 0, 1).copy()
-    return (to_directions @ transformed).astype(float)
+    return to_directions @ transformed
