@@ -8,7 +8,7 @@ from getdist.plots import GetDistPlotter
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure, SubFigure
-from matplotlib.ticker import MaxNLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from mgemu_cobaya.chains.best_fit import Fit, Goodness
 from mgemu_cobaya.clusters.data import ClusterData
@@ -72,8 +72,10 @@ def _draw_sample(row: SubFigure, fit: Fit, data: Measurement) -> None:
             x = probe.radii
             top.set(xscale="log", ylabel=probe.value_label, title=_verdict(goodness))
             bottom.set_xlabel(probe.radius_label)
-            if x[-1] > 10 * x[0]:
+            if x[-1] > 3 * x[0]:
                 bottom.xaxis.set_minor_formatter(NullFormatter())
+            if 3 * x[0] < x[-1] < 30 * x[0]:  # Powers of ten alone would leave one label.
+                bottom.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
         _draw(top, bottom, x, probe.values * scale, _curves(fit, rows) * scale)
     axes[0, -1].legend(frameon=False)
     axes[1, 0].set_ylabel(_RESIDUAL_LABEL)
