@@ -1,10 +1,12 @@
 """The velocities of haloes in all three gravities: a baseline, times an LCDM network, times a response."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mgemu_cobaya.cosmology import check_domain
 from mgemu_cobaya.emulators import velocity_formulae as formulae
@@ -85,10 +87,8 @@ class VelocityEmulator:
 
     def corrections(self, part: str, gravity: str, baseline: Baseline) -> tuple[Array, Array]:
         """What was learnt in LCDM, and its response to gravity, for the "pairs" or the "dispersion"."""
-        networks, inputs = (
-            self._networks,
-            baseline.inputs.reshape(-1, baseline.inputs.shape[-1]).astype(np.float32),
-        )
+        networks = self._networks
+        inputs: NDArray = baseline.inputs.reshape(-1, baseline.inputs.shape[-1]).astype(np.float32)
         lcdm = baseline.reach * networks[f"{part} GR"](inputs).reshape(*baseline.reach.shape[:-1], -1)
         if gravity == "GR":
             return lcdm, np.zeros_like(lcdm)
@@ -105,7 +105,10 @@ class VelocityEmulator:
         other copies of `HaloEmulator.perturbed` carry their errors into their own velocities.
         """
         count = 5 if halos.cosmology.gravity == "GR" else 8
-        models = [self._with_faster_flow, *(partial(self, error=index) for index in range(count))]
+        models: list[Callable[[HaloTables], HaloVelocities]] = [
+            self._with_faster_flow,
+            *(partial(self, error=index) for index in range(count)),
+        ]
         return [replace(halos, velocity_model=model) for model in models]
 
     def _with_faster_flow(self, halos: HaloTables) -> HaloVelocities:
