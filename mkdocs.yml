@@ -60,6 +60,7 @@ nav:
       - "Tutorial: BOSS and HSC": boss.md
   - Prepare the data:
       - data-formats.md
+      - multipoles.md
       - cluster-counts.md
       - mocks.md
       - public-data.md

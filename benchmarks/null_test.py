@@ -7,8 +7,8 @@ The last two columns are -2 ln of the posterior's density over its peak, in the 
 and in that of the truth. Under 3.84 is inside the 95% region.
 
 Usage: OMP_NUM_THREADS=1 python benchmarks/null_test.py [--chain] [WORD...]
-The words choose the mocks that have all of them in their names. With --chain each goes through `mgemu init` and
-its chain. Without it, posteriors are Laplace's, with the priors of yaml/.
+The words choose the mocks that have all of them in their names. With --chain each goes through `mgemu init`
+and its chain. Without it, posteriors are Laplace's, with the priors of yaml/.
 """
 
 import os

@@ -15,7 +15,7 @@ from scipy.optimize import brentq, least_squares
 
 from mgemu_cobaya import Cosmology, HaloEmulator, HaloModel, SampleLikelihood, Zheng07
 from mgemu_cobaya.cosmology import FIDUCIAL
-from mgemu_cobaya.galaxies.observables import at_radii, xi_matrix
+from mgemu_cobaya.galaxies.observables import xi_matrix
 from mgemu_cobaya.galaxies.occupation import FIDUCIAL_HOD
 
 EMULATOR = HaloEmulator()
@@ -68,10 +68,10 @@ def test_the_f5_to_gr_ratio_of_glam(public_data):
 
         # GLAM's masses are virial ones, so the samples are matched by their density.
         galaxies = centrals(brentq(lambda m: centrals(m).number_density - density, 13, 14))
-        return at_radii(xi_matrix, s) @ ([1, 2 / 3, 1 / 5] @ galaxies.kaiser_spectra.reshape(3, -1))
+        return galaxies.multipoles(s)[0]
 
     found = monopole(replace(GLAM, log10_fR0=-5.0), 1.771e-4) / monopole(GLAM, 1.525e-4)
-    assert worst("F5 / GR", (found / ratio)[(s > 12) & (s < 45)]) < 0.02
+    assert worst("F5 / GR", found / ratio) < 0.02
 
 
 def test_glams_galaxies_are_fitted_by_the_occupation_alone(public_data):

@@ -1,5 +1,6 @@
 """The likelihood of one galaxy sample. Cobaya, CosmoSIS and plain Python all call this."""
 
+import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Annotated, Any, cast
@@ -90,6 +91,7 @@ class SampleLikelihood(SampleModel):
         probes = checked_probes(probes)
         whole = data if isinstance(data, Measurement) else read_measurement(data)
         self.measurement = measurement = whole.to_fit(probes, scale_cuts)
+        _log_default_cuts(whole, measurement)
         self.redshifts, self.truth = [measurement.z], measurement.truth
         self.emulator.check_covers(gravity, measurement.z)
         options = occupation, log10_mass_range, satellite_concentration, satellite_profile
@@ -188,6 +190,17 @@ class SampleLikelihood(SampleModel):
         if names not in self._runs:
             self._runs[names] = ModelError([Member(self, "", names)])
         return self._runs[names]
+
+
+def _log_default_cuts(whole: Measurement, fitted: Measurement) -> None:
+    """A cut that nobody asked for must not go unseen."""
+    sizes = {probe.kind: probe.values.size for probe in whole.probes}
+    for probe in fitted.probes:
+        if probe.default_cut and probe.values.size < sizes[probe.kind]:
+            logging.getLogger("mgemu").info(
+                "%s is fitted from %.3g to %.3g Mpc/h, in %d of its %d bins: `scale_cuts` sets that range",
+                *(probe.kind, probe.lower[0], probe.upper[-1], probe.values.size, sizes[probe.kind]),
+            )
 
 
 def checked_probes(probes: object) -> list[str] | None:
