@@ -155,9 +155,10 @@ def test_pycorr_cells_from_minus_one_to_one_and_not_a_part_of_them():
     section = {"file": "smu.txt", "columns": {"radius": 1, "mu": 2, "value": 3}, "bins": EDGES.tolist()}
     np.savetxt("smu.txt", rows)
     assert_is_the_truth(read(**section), 0.01)
-    np.savetxt("smu.txt", rows[abs(rows[:, 1]) < 0.9])
-    with pytest.raises(ValueError, match="even bins in mu"):
-        read(**section)
+    for part in (rows[abs(rows[:, 1]) < 0.9], rows[(rows[:, 1] > 0) & (rows[:, 1] < 0.995)]):
+        np.savetxt("smu.txt", part)
+        with pytest.raises(ValueError, match="even bins in mu"):
+            read(**section)
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,7 @@ from mgemu_cobaya.readers.files import read_table
 from mgemu_cobaya.readers.tables import Table
 
 COUNT_KEYS = ("n_galaxies", "box_size", "n_randoms", "DR", "RR")
-_ROUNDING = 0.02  # of a bin's width in mu
-_MEAN_SHIFT = 0.5  # The pairs' mean mu may lie anywhere in its bin.
+_ROUNDING = 0.06  # of a bin's width in mu
 
 
 def project_wedges(options: Options, table: Table, ells: Sequence[int]) -> dict[str, Array]:
@@ -49,12 +48,12 @@ def _cells(options: Options, table: Table) -> tuple[dict[str, Array], Array]:
     count = int(np.append(np.diff(mu) <= 0, True).argmax()) + 1
     if count > 1 and mu.size % count == 0:
         edges = np.linspace(-1.0 if mu[0] < 0 else 0.0, 1.0, count + 1)
-        from_middle = (mu.reshape(-1, count) - edges[:-1]) / (edges[1] - edges[0]) - 0.5
-        if (np.abs(from_middle) < _MEAN_SHIFT + _ROUNDING).all():
+        within_bin = (mu.reshape(-1, count) - edges[:-1]) / (edges[1] - edges[0])
+        if any(np.abs(within_bin - place).max() < _ROUNDING for place in (0.0, 0.5, 1.0)):
             return {role: column.reshape(-1, count) for role, column in columns.items()}, edges
     raise ValueError(
         f"the rows of {table.source} must run, for each s in turn, through the same even bins in mu "
-        "from 0 or -1 to 1. Multipoles need them all"
+        "from 0 or -1 to 1, and the column `mu` must hold their edges or middles. Multipoles need them all"
     )
 
 
