@@ -11,8 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from mgemu_cobaya import HaloEmulator
+from mgemu_cobaya.halos.measured import OWN_SUITE
 from mgemu_cobaya.training.forge_bridge import read_simulations
-from mgemu_cobaya.training.own_runs import OWN_SUITE, own_runs
+from mgemu_cobaya.training.own_runs import own_runs
 from mgemu_cobaya.training.pipeline import save_weights, train_weights
 from mgemu_cobaya.training.presets import PRESETS
 from mgemu_cobaya.training.training_set import TrainingSet

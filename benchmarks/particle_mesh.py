@@ -1,8 +1,8 @@
-"""The particle-mesh solver against linear theory and against PySCo, and the convergence of its M200c.
+"""The solver against Newton's force, against linear theory and against PySCo.
 
-    python benchmarks/particle_mesh.py linear | pysco | masses
+    NUMBA_NUM_THREADS=1 python benchmarks/particle_mesh.py force | linear | pysco
 
-`pysco` needs `pip install pysco-nbody`.
+`pysco` needs `pip install pysco-nbody`, and compares the mesh force alone.
 """
 
 import sys
@@ -15,7 +15,9 @@ import numpy as np
 
 from mgemu_cobaya.cosmology import FIDUCIAL
 from mgemu_cobaya.halos.growth import solve_growth
-from mgemu_cobaya.simulation.halo_finder import find_haloes, periodic_tree
+from mgemu_cobaya.simulation.cells import as_rows
+from mgemu_cobaya.simulation.device import to_host
+from mgemu_cobaya.simulation.gravity import Gravity
 from mgemu_cobaya.simulation.initial_conditions import initial_conditions
 from mgemu_cobaya.simulation.mesh import power_spectrum
 from mgemu_cobaya.simulation.particle_mesh import evolve
@@ -25,21 +27,48 @@ from mgemu_cobaya.simulation.snapshot import Snapshot
 
 def our_power(initial, model, mesh):
     start = time.process_time()
-    (final,) = evolve(initial, with_gravity(FIDUCIAL, model), mesh)
+    (final,) = evolve(initial, with_gravity(FIDUCIAL, model), mesh, steps=50, pair_force=None)
     print(f"  ours, {model}: {time.process_time() - start:.1f} s", flush=True)
     return power_spectrum(final, mesh)
 
 
+def force():
+    """Around 20 point masses in turn. Probes have mass too, so a run without the point is taken off."""
+    size, softening, rng, weight = 64.0, 0.04, np.random.default_rng(0), 2000
+    gravity, radii, ratios = Gravity(FIDUCIAL, size, 128, softening), np.geomspace(3 * softening, 8, 24), []
+
+    def total_force(positions):
+        cells = gravity.sort(as_rows(2 * positions, 0 * positions), len(positions))
+        gravity.mesh_kick(cells, 1.0, 1.0)
+        gravity.pair_kick(cells, 1.0)
+        return to_host(cells.points[3:6]).T[np.argsort(to_host(cells.order))] / 2 * len(positions)
+
+    for centre in rng.uniform(0, size, (20, 3)):
+        directions = rng.standard_normal((radii.size, 40, 3))
+        directions /= np.linalg.norm(directions, axis=-1, keepdims=True)
+        probes = (centre + radii[:, None, None] * directions).reshape(-1, 3)
+        pull = total_force(np.concatenate([probes, [centre] * weight]))[: len(probes)] - total_force(probes)
+        newtons = weight * (size**3 / (4 * np.pi * radii**2) - radii / 3)  # less the mean density's
+        ratios.append(-(pull.reshape(directions.shape) * directions).sum(axis=-1) / newtons[:, None])
+    mean, scatter = np.mean(ratios, axis=(0, 2)), np.std(ratios, axis=(0, 2))
+    print(
+        f"from 3 softening lengths to 8 spacings, the mean is within {np.abs(mean - 1).max():.2%} of Newton's"
+    )
+    print(f"single pairs scatter by up to {scatter.max():.1%}, at {radii[scatter.argmax()]:.2f} spacings")
+
+
 def linear():
-    initial = initial_conditions(FIDUCIAL, 1024.0, 64, seed=0)
-    k, gr = our_power(initial, "GR", 128)
-    for model in ("F6", "F5", "F4", "N5", "N1"):
-        boost = our_power(initial, model, 128)[1] / gr
-        theory = (
-            solve_growth(with_gravity(FIDUCIAL, model), k, 0.0)[0] / solve_growth(FIDUCIAL, k, 0.0)[0]
-        ) ** 2
-        error = np.abs(boost / theory - 1)[k < 0.05].max()
-        print(f"{model}: within {error:.2%} of linear theory at k < 0.05 h/Mpc")
+    """The amplitude today of a box's longest waves, from a faint start, over linear theory's."""
+    for size in (64.0, 512.0):
+        for model in ("GR", "F6", "F5", "F4", "N5", "N1", "N0.3"):
+            cosmology = with_gravity(FIDUCIAL, model)
+            initial = initial_conditions(
+                cosmology, size, 32, 0, lambda k, size=size: size**3 / 3e5 * (k * size < 7), "fixed"
+            )
+            k, (final,) = 2 * np.pi / size, evolve(initial, cosmology, 64)
+            found = np.sqrt(power_spectrum(final, 64)[1][0] / power_spectrum(initial, 64)[1][0])
+            theory = solve_growth(cosmology, k, 0.0)[0] / solve_growth(FIDUCIAL, k, initial.box.z)[0]
+            print(f"{model}, k = {k:.3f} h/Mpc: {found / theory - 1:+.2%}", flush=True)
 
 
 def pysco_power(initial, model, mesh):
@@ -73,7 +102,7 @@ def pysco_power(initial, model, mesh):
 
 
 def against_pysco():
-    initial = initial_conditions(FIDUCIAL, 100.0, 64, seed=0)
+    initial = initial_conditions(FIDUCIAL, 100.0, 64, seed=0, mesh_only=True)
     (k, ours_gr), (_, theirs_gr) = our_power(initial, "GR", 128), pysco_power(initial, "GR", 128)
     kept = k < 1.05
     print(f"GR: P within {np.abs(ours_gr / theirs_gr - 1)[kept].max():.2%} to k = {k[kept].max():.2f}")
@@ -84,26 +113,5 @@ def against_pysco():
         print("  ours ", ours[kept][::3].round(4), "\n  PySCo", theirs[kept][::3].round(4), flush=True)
 
 
-def masses():
-    """M200c on a mesh, over that of the same haloes on one three times as fine."""
-    initial = initial_conditions(FIDUCIAL, 40.0, 64, seed=0)
-    runs = ((128, 50), (192, 75), (384, 150))
-    *coarser, fine = (
-        find_haloes(next(evolve(initial, FIDUCIAL, mesh, steps=steps)))[1] for mesh, steps in runs
-    )
-    sizes, ratios = [], []
-    for coarse in coarser:
-        distance, match = periodic_tree(coarse.positions, 40.0).query(fine.positions)
-        found = (distance < 0.5) & (fine.bound_lengths >= 300) & (fine.masses > 0)
-        sizes += (fine.radii[found] / coarse.box.softening).tolist()
-        ratios += (coarse.masses[match[found]] / fine.masses[found]).tolist()
-    bins = np.digitize(sizes, edges := [1, 1.5, 2, 3, 4, 6, 10])
-    for i in np.unique(bins[(bins > 0) & (bins < len(edges))]):
-        chosen = np.array(ratios)[bins == i]
-        print(
-            f"R200c of {edges[i - 1]}-{edges[i]} softenings: {np.median(chosen):.2f} ({chosen.size} haloes)"
-        )
-
-
 if __name__ == "__main__":
-    {"linear": linear, "pysco": against_pysco, "masses": masses}[sys.argv[1]]()
+    {"force": force, "linear": linear, "pysco": against_pysco}[sys.argv[1]]()

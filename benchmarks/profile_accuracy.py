@@ -11,8 +11,9 @@ import numpy as np
 
 from mgemu_cobaya import Cosmology, HaloEmulator, HaloModel, Zheng07
 from mgemu_cobaya.emulators.profile_inputs import PROFILE_TO_MASS_GRID
+from mgemu_cobaya.halos.measured import OWN_SUITE
 from mgemu_cobaya.training.forge_bridge import read_forge_bridge
-from mgemu_cobaya.training.own_runs import OWN_SUITE, own_runs
+from mgemu_cobaya.training.own_runs import own_runs
 from mgemu_cobaya.training.profile import profile_runs
 from mgemu_cobaya.training.profile_measured import Measured
 from mgemu_cobaya.training.profile_teacher import ProfileTeacher

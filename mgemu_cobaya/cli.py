@@ -17,7 +17,7 @@ COMMANDS = {
     "cosmosis": "print the paths of the CosmoSIS modules",
     "train": "train the emulators",
     "validate": "measure and draw the emulators' accuracy",
-    "simulate": "run a small particle-mesh simulation",
+    "simulate": "run N-body simulations, or a design of them",
     "measure": "turn simulations into a training set",
     "populate": "fill a halo catalogue with galaxies and measure them",
     "membership": "the random-forest study of halo formation",

@@ -10,11 +10,11 @@ from mgemu_cobaya import HaloEmulator
 from mgemu_cobaya.cosmology import FIDUCIAL
 from mgemu_cobaya.emulators.profile_inputs import PROFILE_TO_MASS_GRID
 from mgemu_cobaya.emulators.profile_setting import Setting
-from mgemu_cobaya.halos.measured import CorrelationTable, MassTable, Simulation
+from mgemu_cobaya.halos.measured import OWN_SUITE, CorrelationTable, MassTable, Simulation
 from mgemu_cobaya.halos.profiles import OUTER
 from mgemu_cobaya.numerics.grids import LOG10_MASS
 from mgemu_cobaya.training.forge_bridge import read_forge_bridge
-from mgemu_cobaya.training.own_runs import OWN_SUITE, own_runs
+from mgemu_cobaya.training.own_runs import own_runs
 from mgemu_cobaya.training.pipeline import save_weights, train_weights
 from mgemu_cobaya.training.presets import PRESETS
 from mgemu_cobaya.training.profile import profile_runs

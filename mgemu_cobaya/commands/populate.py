@@ -12,6 +12,7 @@ from mgemu_cobaya.commands.arguments import assignment
 from mgemu_cobaya.emulators.halo_emulator import HaloEmulator
 from mgemu_cobaya.galaxies.occupation import FIDUCIAL_HOD, Occupation, occupation_class, required_parameters
 from mgemu_cobaya.halos.fits.diemer19 import diemer19_concentration
+from mgemu_cobaya.halos.measured import HALO_DEFINITIONS
 from mgemu_cobaya.inference.measurement import Kind
 from mgemu_cobaya.inference.measurement_file import save_measurement
 from mgemu_cobaya.inference.mock import DEFAULT_BINS, DEFAULT_PI_MAX, blank_probe
@@ -22,6 +23,7 @@ from mgemu_cobaya.probes import MULTIPOLES
 from mgemu_cobaya.simulation import resolution
 from mgemu_cobaya.simulation.gadget import read_catalogue
 from mgemu_cobaya.simulation.galaxy_statistics import measure_galaxies
+from mgemu_cobaya.simulation.halo_finder import find_spheres
 from mgemu_cobaya.simulation.mocks import GalaxyCatalogue, populate
 from mgemu_cobaya.simulation.runs import PARAMETERS, Run, cosmology_from
 from mgemu_cobaya.simulation.snapshot import Box, HaloCatalogue, Snapshot
@@ -35,6 +37,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("catalogue", type=Path, help="a Subfind catalogue: any chunk, or their folder")
     add("--snapshot", type=Path, help="its particles, for DeltaSigma")
     add("--out", type=Path, required=True, metavar="FILE", help="the measurement file")
+    add(
+        "--halo-definition",
+        choices=HALO_DEFINITIONS,
+        help="else overdensity, if the catalogue has those haloes",
+    )
     add("--occupation", default="Zheng07", help="Zheng07, EmissionLine, module.Class or file.py:Class")
     add(
         "--set",
@@ -83,7 +90,16 @@ def _read(
     if arguments.snapshot is None:
         haloes = read_catalogue(arguments.catalogue)
     else:
-        snapshot, haloes = Run.from_files("", arguments.snapshot, arguments.catalogue).read()
+        run = Run.from_files("", arguments.snapshot, arguments.catalogue)
+        snapshot, haloes = run.read(velocities=arguments.halo_definition == "overdensity")
+    if arguments.halo_definition == "overdensity" and haloes.overdensity is None:
+        if snapshot is None:
+            raise ValueError(
+                "the catalogue has groups alone: give --snapshot, in which to find overdensity haloes"
+            )
+        haloes = find_spheres(snapshot)
+    if arguments.halo_definition != "groups":
+        haloes = haloes.both_definitions[-1]
     box = haloes.box if arguments.softening is None else replace(haloes.box, softening=arguments.softening)
     if parameters:
         if box.cosmology is not None:
@@ -124,7 +140,7 @@ def _edges(kind: Kind, bins: tuple[float, float, float], box: Box, smallest: flo
 
 def _report_unresolved_hosts(galaxies: GalaxyCatalogue, haloes: HaloCatalogue) -> None:
     if (softening := haloes.box.softening) is not None:
-        share = (haloes.radii[galaxies.hosts] < resolution.MASS_SOFTENINGS * softening).mean()
+        share = (haloes.radii[galaxies.hosts] < resolution.mass_limits(haloes.box)[1] * softening).mean()
         if share > 0.01:
             print(
                 f"{share:.0%} of the galaxies are in haloes whose M200c the run does not resolve: "
@@ -134,14 +150,14 @@ def _report_unresolved_hosts(galaxies: GalaxyCatalogue, haloes: HaloCatalogue) -
 
 def _report_on_multipoles(haloes: HaloCatalogue) -> None:
     if haloes.definition == "groups":
-        print("The model has multipoles for overdensity haloes alone, and cannot fit those of these groups")
+        print("The model has multipoles for overdensity haloes alone, not groups: see --halo-definition")
     if haloes.dispersions is None:
         print("The catalogue has no velocity dispersions, so satellites move as in GR: at G M / (2 R200c)")
 
 
-def _model_options(arguments: argparse.Namespace) -> dict[str, object]:
-    """What `mgemu init` needs to model these galaxies. A Subfind catalogue has one halo in each group."""
-    options = {"halo_definition": "groups", "occupation": arguments.occupation}
+def _model_options(arguments: argparse.Namespace, haloes: HaloCatalogue) -> dict[str, object]:
+    """What `mgemu init` needs to model these galaxies."""
+    options = {"halo_definition": haloes.definition, "occupation": arguments.occupation}
     if arguments.log10_mass_range:
         options["log10_mass_range"] = arguments.log10_mass_range
     if arguments.satellite_concentration == "diemer19":
@@ -198,6 +214,8 @@ def run(arguments: argparse.Namespace) -> None:
         f"{box.size:g} Mpc/h, with satellite_concentration {arguments.satellite_concentration} and "
         f"log10_mass_range {arguments.log10_mass_range or 'uncut'}"
     )
-    mock = replace(measurement, truth=truth, description=description, model_options=_model_options(arguments))
+    mock = replace(
+        measurement, truth=truth, description=description, model_options=_model_options(arguments, haloes)
+    )
     save_measurement(mock, arguments.out, arguments.force)
     print(f"Wrote {', '.join(measurement.kinds)} of {description} to {arguments.out}")

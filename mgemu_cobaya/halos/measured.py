@@ -15,6 +15,7 @@ Role = Literal["train", "test"]
 # Every M200c sphere whose centre is outside all denser ones, or the heaviest in a friends-of-friends group.
 HaloDefinition = Literal["overdensity", "groups"]
 HALO_DEFINITIONS: tuple[HaloDefinition, ...] = get_args(HaloDefinition)
+OWN_SUITE = "mgemu P3M"  # the runs of `mgemu simulate` with pair forces
 
 
 def _freeze_arrays(table: Any) -> None:

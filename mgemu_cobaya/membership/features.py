@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from mgemu_cobaya.halos.growth import solve_growth
 from mgemu_cobaya.numerics.arrays import Array
-from mgemu_cobaya.simulation.mesh import Field, density_contrast, inverse_transform, modes, squared_modes
+from mgemu_cobaya.simulation.mesh import Field, density_contrast, modes, squared_modes
 from mgemu_cobaya.simulation.snapshot import Box, Snapshot
 
 N_SCALES = 50
@@ -96,7 +96,7 @@ def smoothed_contrasts(
     radii = box.background.lagrangian_radius(np.log10(masses * box.h))
     for column, radius in enumerate(tqdm(radii, "trajectories", unit="scale", disable=not progress)):
         window = np.append(1, 3 * spherical_jn(1, k * radius) / (k * radius)).astype(np.float32)
-        field = inverse_transform(transform * window[squared])
+        field = fft.irfft(fft.ifftn(transform * window[squared], axes=(0, 1), overwrite_x=True), n)
         contrasts[:, column] = map_coordinates(field, nodes, order=0 if nearest else 1, mode="grid-wrap")
         del field  # half a gigabyte at 512^3
     return contrasts

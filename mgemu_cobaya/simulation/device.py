@@ -7,6 +7,7 @@ on `count` items. A `line_kernel`'s items are lines of a mesh, whose nodes it vi
 
 import math
 import os
+import warnings
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -85,6 +86,7 @@ if CUDA:
 
     # The simulator starts a Python thread for each of CUDA's.
     _BLOCK, _MOST_BLOCKS, _TEAM = (128, 2**20, 32) if GPU else (4, 2, 2)
+    warnings.filterwarnings("ignore", "(?s).*Grid size")  # Coarse meshes cannot fill a GPU.
     helper = cuda.jit(device=True, fastmath=True)
 
     @helper
@@ -132,12 +134,12 @@ if CUDA:
 else:
     # Loops vectorise only without the tests for a zero divisor, and without reference counts.
     _OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "_nrt": False}
-    _OPTIONS["no_cfunc_wrapper"] = True
+    _NO_WRAPPER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     _PIECES = 16  # for each thread: dense regions take far longer than voids
     # numba renews its cache when a kernel's own file changes, and overlooks the files of its helpers.
-    _HELPER_FILES = (Path(__file__).with_name(f"{name}.py") for name in ("device", "cells"))
+    _HELPER_FILES = (Path(__file__).with_name(f"{name}.py") for name in ("device", "cells", "mesh"))
     _HELPERS_VERSION = zlib.crc32(b"".join(map(Path.read_bytes, _HELPER_FILES)))
-    helper = numba.njit(forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True})
+    helper = numba.njit(forceinline=True, **_OPTIONS, **_NO_WRAPPER)
 
     @helper
     def items(share: Share) -> range:
@@ -145,7 +147,7 @@ else:
 
     @helper
     def along(count: int) -> range:
-        return range(count)
+        return range(count & 0xFFFFFFF)  # nor does one that cannot overflow
 
     def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         array = context.make_array(signature.args[0])(context, builder, values[0])

@@ -166,6 +166,13 @@ def read_box(path: PathLike) -> Box:
     return _snapshot_layout(path)[-1]
 
 
+def snapshot_contents(path: PathLike) -> tuple[int, bool]:
+    """The number of particles, and whether they have velocities."""
+    chunks, _, total, _, _ = _snapshot_layout(path)
+    with _open(chunks[0]) as file:
+        return total, "PartType1/Velocities" in file or "PartType1" not in file
+
+
 def read_snapshot(path: PathLike, velocities: bool = True, ids: bool = True) -> Snapshot:
     """The dark matter of a snapshot, in comoving Mpc/h and peculiar km/s.
 

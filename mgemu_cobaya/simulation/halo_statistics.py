@@ -1,122 +1,53 @@
-"""n(>M), c(M) and xi_hm of simulations, for a training set (section 3 of Ruan et al.)."""
+"""The tables of a training set, from the boxes of one simulation."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
-from scipy.spatial import cKDTree
+from numpy.typing import NDArray
 from tqdm import tqdm
 
-from mgemu_cobaya.halos.measured import CorrelationTable, MassTable, Role, Simulation
-from mgemu_cobaya.numerics.arrays import Array, within
+from mgemu_cobaya.halos.measured import CorrelationTable, GalaxyMock, MassTable, PowerTable, Role, Simulation
+from mgemu_cobaya.numerics.arrays import Array
 from mgemu_cobaya.numerics.grids import LOG10_MASS
 from mgemu_cobaya.simulation import resolution
-from mgemu_cobaya.simulation.halo_finder import distances_within, periodic_tree
-from mgemu_cobaya.simulation.nfw import ConcentrationFit
-from mgemu_cobaya.simulation.snapshot import Box, HaloCatalogue, Snapshot
+from mgemu_cobaya.simulation.binning import (
+    DEFAULT_BINNING,
+    FEWEST_HALOES,
+    MASS_EDGES,
+    Binning,
+    measured_bins,
+    shell_radii,
+)
+from mgemu_cobaya.simulation.box_counts import Counts, count_box
+from mgemu_cobaya.simulation.halo_pairs import moment_table, xi_hh_table
+from mgemu_cobaya.simulation.particle_mocks import halo_multipole_table, mock_table
+from mgemu_cobaya.simulation.snapshot import HaloCatalogue, Snapshot
 
-FEWEST_HALOES = 10  # behind any value
 _FEWEST_PAIRS = 10
 
 
-@dataclass(frozen=True)
-class Binning:
-    """What to measure.
-
-    Attributes
-    ----------
-    log10_densities
-        Of the halo samples of xi_hm, in (h/Mpc)^3.
-    r_range, r_bins
-        The logarithmic bins of xi_hm, in Mpc/h.
-    inner_radius
-        Where the NFW fit starts, in units of R200c.
-    """
-
-    log10_densities: tuple[float, ...] = (-5.0, -4.5, -4.0, -3.5, -3.0, -2.5)
-    r_range: tuple[float, float] = (0.05, 5.0)
-    r_bins: int = 30
-    inner_radius: float = 0.05
-
-    def __post_init__(self) -> None:
-        within("log10_densities", self.log10_densities, -10, -0.5)
-        if not (0 < self.r_range[0] < self.r_range[1] < math.inf and 0 < self.r_bins <= 1000):
-            raise ValueError("the bins of xi_hm need 0 < smallest < largest radius, and 1 to 1000 bins")
-
-    @property
-    def edges(self) -> Array:
-        return np.geomspace(*self.r_range, self.r_bins + 1)
-
-    @property
-    def densities(self) -> Array:
-        return np.unique(self.log10_densities)
+def _joined(boxes: Sequence[Counts], name: str) -> Array:
+    return np.concatenate([getattr(counts, name) for counts in boxes])
 
 
-@dataclass(frozen=True, eq=False)
-class _Counts:
-    """One box, reduced. `concentrations` and `pairs` are NaN where the box does not resolve them."""
-
-    box: Box
-    lowest_mass: float
-    lowest_profile_mass: float
-    log10_masses: Array
-    concentrations: Array
-    sample_sizes: Array  # (density,)
-    pairs: Array  # (density, r)
-    particle_density: float
+def _filled_bins(masses: Array, lowest: float, edges: Array) -> list[NDArray[np.intp]]:
+    """The haloes of each bin from `lowest`. A bin widens until it holds enough of them."""
+    filled, start = [], lowest
+    for end in edges[lowest < edges]:
+        if (chosen := np.flatnonzero((masses >= start) & (masses < end))).size >= FEWEST_HALOES:
+            filled.append(chosen)
+            start = end
+    return filled
 
 
-def _concentrations(
-    snapshot: Snapshot, tree: cKDTree, haloes: HaloCatalogue, lowest: float, inner: float, progress: bool
-) -> Array:
-    fit, radii, values = ConcentrationFit(inner), haloes.radii, np.full(len(haloes), np.nan)
-    resolved = np.flatnonzero(haloes.log10_masses >= lowest)
-    for i in tqdm(resolved, "concentrations", unit="halo", leave=False, disable=not progress):
-        distances = distances_within(snapshot, tree, haloes.positions[i], radii[i])
-        if not 0.5 < distances.size * snapshot.particle_mass / haloes.masses[i] < 2:
-            raise ValueError(
-                f"halo {i} has M200c = {haloes.masses[i]:.3g} Msun/h, but the particles inside its R200c "
-                f"weigh {distances.size * snapshot.particle_mass:.3g}: the catalogue is not this snapshot's"
-            )
-        values[i] = fit(distances / radii[i])
-    return values
-
-
-def _count(snapshot: Snapshot, haloes: HaloCatalogue, binning: Binning, progress: bool) -> _Counts:
-    haloes.require_same_box(snapshot)
-    box, softening = snapshot.box, resolution.softening_of(snapshot.box)
-    lowest = resolution.resolved_log10_mass(snapshot)
-    inner = binning.inner_radius
-    lowest_profile = max(
-        lowest, resolution.lowest_log10_mass(snapshot, resolution.PROFILE_PARTICLES, softening / inner)
-    )
-    tree = periodic_tree(snapshot.positions, box.size)
-    concentrations = _concentrations(snapshot, tree, haloes, lowest_profile, inner, progress)
-
-    ranked, edges = np.argsort(-haloes.masses), binning.edges
-    sizes = np.rint(10**binning.densities * box.volume).astype(int)
-    pairs, total, done = np.full((sizes.size, edges.size - 1), np.nan), np.zeros(edges.size), 0
-    for row, size in enumerate(sizes[sizes <= (haloes.log10_masses >= lowest).sum()]):
-        if size > done:
-            added = periodic_tree(haloes.positions[ranked[done:size]], box.size)
-            total, done = total + added.count_neighbors(tree, edges, cumulative=False), size
-        pairs[row] = total[1:]
-    pairs[:, (edges[:-1] < resolution.SEPARATION_SOFTENINGS * softening) | (edges[1:] > box.size / 4)] = (
-        np.nan
-    )
-    density = len(snapshot) / box.volume
-    return _Counts(box, lowest, lowest_profile, haloes.log10_masses, concentrations, sizes, pairs, density)
-
-
-def _cumulative(boxes: list[_Counts], notes: list[str]) -> MassTable | None:
+def _cumulative(boxes: Sequence[Counts], notes: list[str]) -> MassTable | None:
     lowest = max(counts.lowest_mass for counts in boxes)
-    masses = np.sort(np.concatenate([counts.log10_masses for counts in boxes]))
-    above = masses.size - np.searchsorted(masses, LOG10_MASS)
-    kept = (lowest <= LOG10_MASS) & (above >= FEWEST_HALOES)
-    limit = (
-        f"{resolution.MASS_PARTICLES} particles and R200c of {resolution.MASS_SOFTENINGS:g} softening lengths"
-    )
+    masses = np.sort(_joined(boxes, "log10_masses"))
+    above = masses.size - np.searchsorted(masses, MASS_EDGES)
+    kept = (lowest <= MASS_EDGES) & (above >= FEWEST_HALOES)
+    limit = "{} particles and R200c of {:g} softening lengths".format(*resolution.mass_limits(boxes[0].box))
     if not kept.any():
         notes.append(
             f"n(>M) is left out: under {FEWEST_HALOES} haloes reach 10^{lowest:.2f} Msun/h ({limit})"
@@ -124,20 +55,18 @@ def _cumulative(boxes: list[_Counts], notes: list[str]) -> MassTable | None:
         return None
     notes.append(
         f"n(>M) is left out below 10^{lowest:.2f} Msun/h ({limit}) and above "
-        f"10^{LOG10_MASS[kept][-1]:.1f} (under {FEWEST_HALOES} haloes)"
+        f"10^{MASS_EDGES[kept][-1]:.2f} (under {FEWEST_HALOES} haloes)"
     )
-    return MassTable(LOG10_MASS[kept], above[kept] / sum(counts.box.volume for counts in boxes))
+    return MassTable(MASS_EDGES[kept], above[kept] / sum(counts.box.volume for counts in boxes))
 
 
-def _median_concentration(boxes: list[_Counts], notes: list[str]) -> MassTable | None:
+def _median_concentration(boxes: Sequence[Counts], notes: list[str]) -> MassTable | None:
     lowest = max(counts.lowest_profile_mass for counts in boxes)
-    masses = np.concatenate([counts.log10_masses for counts in boxes])
-    values = np.concatenate([counts.concentrations for counts in boxes])
-    filled, start = [], lowest
-    for end in LOG10_MASS[lowest < LOG10_MASS]:  # a bin widens until it holds enough haloes
-        if (chosen := np.flatnonzero((masses >= start) & (masses < end))).size >= FEWEST_HALOES:
-            filled.append(chosen)
-            start = end
+    if lowest == math.inf:
+        notes.append("c(M) is left out: the steps of `mgemu simulate` are too long for the cores of haloes")
+        return None
+    masses, values = _joined(boxes, "log10_masses"), _joined(boxes, "concentrations")
+    filled = _filled_bins(masses, lowest, LOG10_MASS)
     limit = f"{resolution.PROFILE_PARTICLES} particles, and the inner radius outside the softening length"
     scope = f"below 10^{lowest:.2f} Msun/h" if filled else f"as too few haloes reach 10^{lowest:.2f} Msun/h"
     notes.append(f"c(M) is left out {scope} ({limit})")
@@ -146,33 +75,111 @@ def _median_concentration(boxes: list[_Counts], notes: list[str]) -> MassTable |
     return MassTable(*(np.array([np.median(column[rows]) for rows in filled]) for column in (masses, values)))
 
 
-def _xi_hm(boxes: list[_Counts], binning: Binning, notes: list[str]) -> CorrelationTable | None:
-    pairs = np.sum([counts.pairs for counts in boxes], axis=0)
-    rows = np.sum([counts.sample_sizes for counts in boxes], axis=0) >= FEWEST_HALOES
+def _dispersion(boxes: Sequence[Counts]) -> MassTable | None:
+    masses, values = _joined(boxes, "log10_masses"), _joined(boxes, "dispersions")
+    lowest = max(
+        max(one.lowest_mass, math.log10(resolution.MASS_PARTICLES * one.particle_mass)) for one in boxes
+    )
+    filled = _filled_bins(masses, MASS_EDGES[lowest <= MASS_EDGES].min(initial=math.inf), MASS_EDGES)
+    mass, variance = (
+        np.array([column[rows].mean() for rows in filled]) for column in (10**masses, values**2)
+    )
+    return MassTable(np.log10(mass), np.sqrt(variance)) if filled and (variance > 0).all() else None
+
+
+def _xi_hm(boxes: Sequence[Counts], binning: Binning, notes: list[str]) -> CorrelationTable | None:
+    pairs, even = np.sum([counts.matter for counts in boxes], axis=0)
+    rows = (
+        np.sum([np.rint(10**binning.densities * counts.box.volume) for counts in boxes], axis=0)
+        >= FEWEST_HALOES
+    )
     rows &= np.isfinite(pairs).any(axis=1)
-    columns = (pairs[rows] >= _FEWEST_PAIRS).all(axis=0)
-    if not rows.all():
-        left = ", ".join(f"{value:g}" for value in binning.densities[~rows])
-        notes.append(f"xi_hm is left out at log10 n_h = {left} (unresolved haloes, or under {FEWEST_HALOES})")
-    if not columns.all():
+    xi = np.where(pairs[rows] >= _FEWEST_PAIRS, pairs[rows] / even[rows] - 1, np.nan)
+    if not rows.any() or (bins := measured_bins(xi, binning.edges)) is None:
         notes.append(
-            f"xi_hm is left out in {(~columns).sum()} of {columns.size} bins (inside "
-            f"{resolution.SEPARATION_SOFTENINGS:g} softening lengths, past a quarter of the box, "
-            "or too few pairs)"
+            f"xi_hm is left out: no sample has {FEWEST_HALOES} resolved haloes, with particles around them"
         )
-    if not (rows.any() and columns.any()):
         return None
-    lower, upper = binning.edges[:-1][columns], binning.edges[1:][columns]
-    tracers = np.sum([counts.sample_sizes[rows] * counts.particle_density for counts in boxes], axis=0)
-    expected = np.outer(tracers, 4 * math.pi / 3 * (upper**3 - lower**3))
-    radii = np.sqrt((lower**2 + lower * upper + upper**2) / 3)  # where r^-2 equals its mean over the shell
-    return CorrelationTable(binning.densities[rows], radii, pairs[np.ix_(rows, columns)] / expected - 1)
+    (edges, values), densities = bins, binning.densities[rows]
+    notes.append(
+        f"xi_hm is left out beyond log10 n_h = {densities[0]:g} to {densities[-1]:g} (unresolved haloes, "
+        f"or under {FEWEST_HALOES}), and beyond {edges[0]:.3g} to {edges[-1]:.3g} Mpc/h (inside "
+        f"{resolution.SEPARATION_SOFTENINGS:g} softening lengths, past a fifth of the box, or too few pairs)"
+    )
+    return CorrelationTable(densities, shell_radii(edges), values, edges)
+
+
+def _pair_tables(boxes: Sequence[Counts], notes: list[str]) -> dict[str, Any]:
+    sums, size = np.sum([counts.pairs for counts in boxes], axis=0), min(counts.box.size for counts in boxes)
+    volumes = [counts.box.volume for counts in boxes]
+    dispersion, xi_hh = _dispersion(boxes), xi_hh_table(sums, size)
+    # The velocities' training needs both.
+    moments = dispersion and moment_table(sums, size)
+    if xi_hh is None:
+        notes.append("xi_hh and the pairwise velocities are left out: too few haloes are resolved")
+    elif moments is None:
+        notes.append(
+            f"the pairwise velocities are left out: they need the dispersions of {FEWEST_HALOES} haloes"
+        )
+    multipoles = halo_multipole_table(np.average([counts.multipoles for counts in boxes], 0, volumes))
+    return {
+        "xi_hh": xi_hh,
+        "velocity_moments": moments,
+        "dispersion": dispersion,
+        "halo_multipoles": multipoles,
+    }
+
+
+def _power(boxes: Sequence[Counts]) -> PowerTable | None:
+    modes, k, power = np.sum([counts.power for counts in boxes], axis=0)
+    kept = power > 0
+    return PowerTable(k[kept] / modes[kept], power[kept] / modes[kept]) if kept.any() else None
+
+
+def _mocks(boxes: Sequence[Counts]) -> dict[str, GalaxyMock]:
+    names = [name for name in boxes[0].mocks if all(name in counts.mocks for counts in boxes)]
+    means = {name: np.mean([counts.mocks[name] for counts in boxes], axis=0) for name in names}
+    return {name: mock for name, mean in means.items() if (mock := mock_table(name, mean, boxes[0].box))}
+
+
+def pooled(name: str, boxes: Sequence[Counts], binning: Binning, role: Role) -> tuple[Simulation, list[str]]:
+    """The simulation, and a sentence for each thing that was left out."""
+    if not boxes or (cosmology := boxes[0].box.cosmology) is None:
+        raise ValueError(f"{name} needs a box that gives its cosmological parameters")
+    first, notes = boxes[0], list[str]()
+    if any(counts.box.cosmology != cosmology or abs(counts.box.z - first.box.z) > 1e-3 for counts in boxes):
+        raise ValueError(f"the boxes of {name} differ in their parameters or redshift")
+    phases = sorted(counts.box.phases for counts in boxes if counts.box.phases)
+    if len(set(phases)) < len(phases):
+        raise ValueError(f"two boxes of {name} have the same phases, and would count twice")
+    # The bins of the power and the depth of the mocks' w_p depend on the size of the box.
+    alike = [counts for counts in boxes if math.isclose(counts.box.size, first.box.size, rel_tol=1e-4)]
+    simulation = Simulation(
+        name,
+        cosmology,
+        first.box.z,
+        sum(counts.box.volume for counts in boxes),
+        _cumulative(boxes, notes),
+        _median_concentration(boxes, notes)
+        if all(counts.concentrations is not None for counts in boxes)
+        else None,
+        _xi_hm(boxes, binning, notes),
+        role,
+        "; ".join(phases),
+        first.definition,
+        max(counts.particle_mass for counts in boxes),
+        first.box.suite,
+        power=_power(alike),
+        galaxies=_mocks(alike),
+        **_pair_tables(boxes, notes),
+    )
+    return simulation, notes
 
 
 def measure_haloes(
     name: str,
     realisations: Iterable[tuple[Snapshot, HaloCatalogue]],
-    binning: Binning = Binning(),
+    binning: Binning = DEFAULT_BINNING,
     role: Role = "train",
     progress: bool = False,
 ) -> tuple[Simulation, list[str]]:
@@ -184,7 +191,7 @@ def measure_haloes(
         A label for messages and plots.
     realisations
         The boxes. Each snapshot's box must give its `cosmology` and `softening`. With a generator,
-        one snapshot at a time is in memory.
+        one snapshot at a time is in memory. The catalogue sets the definition of the haloes.
     binning
         What to measure.
     role
@@ -200,20 +207,7 @@ def measure_haloes(
         A sentence for each thing that was left out.
     """
     boxes = []
-    for snapshot, haloes in realisations:
-        boxes.append(_count(snapshot, haloes, binning, progress))
+    for snapshot, haloes in tqdm(realisations, name, unit="box", leave=False, disable=not progress):
+        boxes += count_box(snapshot, [haloes], binning)
         del snapshot
-    if not boxes or (cosmology := boxes[0].box.cosmology) is None:
-        raise ValueError(f"{name} needs a box that gives its cosmological parameters")
-    z = boxes[0].box.z
-    if any(counts.box.cosmology != cosmology or abs(counts.box.z - z) > 1e-3 for counts in boxes):
-        raise ValueError(f"the boxes of {name} differ in their parameters or redshift")
-    phases = sorted(counts.box.phases for counts in boxes if counts.box.phases)
-    if len(set(phases)) < len(phases):
-        raise ValueError(f"two boxes of {name} have the same phases, and would count twice")
-    notes: list[str] = []
-    tables = _cumulative(boxes, notes), _median_concentration(boxes, notes), _xi_hm(boxes, binning, notes)
-    volume = sum(counts.box.volume for counts in boxes)
-    # Both our halo finder and Gadget's catalogues give one halo for each friends-of-friends group.
-    labels = {"role": role, "phases": "; ".join(phases), "halo_definition": "groups"}
-    return Simulation(name, cosmology, z, volume, *tables, **labels), notes  # type: ignore[arg-type]
+    return pooled(name, boxes, binning, role)

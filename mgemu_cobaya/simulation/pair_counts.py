@@ -191,7 +191,7 @@ def cells_for(points: DeviceArray, size: float, reach: float, depth: float = 0.0
     """Narrow columns follow a circle closely, and wide ones give long runs."""
     count = max(points.shape[1], 1)
     in_reach = count * min(2 * (depth or reach) / size, 1)
-    width = np.clip(size * math.sqrt(_POINTS_IN_A_RUN / in_reach), reach / 10, reach)
+    width = min(max(size * math.sqrt(_POINTS_IN_A_RUN / in_reach), reach / 10), reach)
     width = max(width, size / math.sqrt(count))
     return sort_into_cells(points, size, width, size**3 / (count * width**2))
 

@@ -14,6 +14,7 @@ from mgemu_cobaya.halos.measured import Role
 from mgemu_cobaya.numerics.options import number
 from mgemu_cobaya.numerics.storage import PathLike
 from mgemu_cobaya.simulation.gadget import read_box, read_catalogue, read_snapshot
+from mgemu_cobaya.simulation.halo_finder import find_haloes
 from mgemu_cobaya.simulation.initial_conditions import without_fifth_force
 from mgemu_cobaya.simulation.snapshot import Box, HaloCatalogue, Snapshot
 
@@ -40,23 +41,31 @@ def output_files(folder: Path, z: float) -> tuple[Path, Path]:
     return folder / f"snapshot_z{z:g}.hdf5", folder / f"groups_z{z:g}.hdf5"
 
 
+def tables_file(folder: Path, z: float) -> Path:
+    """What `mgemu simulate --measure` keeps in place of the snapshot."""
+    return folder / f"tables_z{z:g}.h5"
+
+
 @dataclass(frozen=True)
 class Run:
     """One output of one simulation. `box` holds what its files say, and what the user adds."""
 
     name: str
     snapshot: Path
-    catalogue: Path
+    catalogue: Path | None
     box: Box
     role: Role = "train"
 
     @classmethod
-    def from_files(cls, name: str, snapshot: PathLike, catalogue: PathLike, **known: Any) -> "Run":
+    def from_files(cls, name: str, snapshot: PathLike, catalogue: PathLike | None, **known: Any) -> "Run":
         """`known` may give the `softening`, `cosmology` and `phases`, where the files do not."""
         box = replace(read_box(snapshot), **{key: value for key, value in known.items() if value is not None})
-        return cls(name, Path(snapshot), Path(catalogue), box)
+        return cls(name, Path(snapshot), None if catalogue is None else Path(catalogue), box)
 
     def read(self, velocities: bool = False, ids: bool = False) -> tuple[Snapshot, HaloCatalogue]:
+        """Without a catalogue, our own finder gives the haloes."""
+        if self.catalogue is None:
+            return find_haloes(replace(read_snapshot(self.snapshot, ids=ids), box=self.box))
         haloes = read_catalogue(self.catalogue, self.snapshot)
         snapshot = read_snapshot(self.snapshot, velocities, ids)
         haloes.members(snapshot)  # refuses the catalogue of another run
@@ -64,14 +73,20 @@ class Run:
 
 
 def runs_in_folder(folder: Path) -> list[Run]:
-    """Every output of `mgemu simulate` in this folder or below it."""
-    runs = [
+    """Every snapshot of `mgemu simulate` in this folder or below it."""
+    return [
         Run.from_files(str(path.parent), path, path.with_name(path.name.replace("snapshot", "groups")))
         for path in sorted(folder.rglob("snapshot_z*.hdf5"))
     ]
-    if not runs:
-        raise ValueError(f"{folder} holds no run of `mgemu simulate`: list other simulations in a YAML file")
-    return runs
+
+
+def tables_in_folder(folder: Path) -> list[Path]:
+    """Those of the outputs that have no snapshot."""
+    return [
+        path
+        for path in sorted(folder.rglob("tables_z*.h5"))
+        if not path.with_name(path.stem.replace("tables", "snapshot") + ".hdf5").exists()
+    ]
 
 
 def cosmology_from(parameters: Mapping[str, Any], extra: Mapping[str, Any] | None = None) -> Cosmology:
@@ -89,8 +104,8 @@ def cosmology_from(parameters: Mapping[str, Any], extra: Mapping[str, Any] | Non
 
 def _listed_run(folder: Path, entry: Any) -> Run:
     required, optional = (
-        {"name", "snapshot", "catalogue", "parameters"},
-        {"extra", "softening", "phases", "role"},
+        {"name", "snapshot", "parameters"},
+        {"catalogue", "extra", "softening", "phases", "role"},
     )
     if not isinstance(entry, dict) or not required <= set(entry) <= required | optional:
         raise ValueError(
@@ -100,7 +115,10 @@ def _listed_run(folder: Path, entry: Any) -> Run:
         raise ValueError(f"role must be train or test, not {role!r}")
     run = Run.from_files(
         str(entry["name"]),
-        *(folder / Path(entry[key]).expanduser() for key in ("snapshot", "catalogue")),
+        *(
+            folder / Path(entry[key]).expanduser() if key in entry else None
+            for key in ("snapshot", "catalogue")
+        ),  # type: ignore[arg-type]
         cosmology=cosmology_from(dict(entry["parameters"]), dict(entry.get("extra", {}))),
         softening=number("softening", entry["softening"]) if "softening" in entry else None,
         phases=str(entry["phases"]) if "phases" in entry else None,
@@ -108,12 +126,28 @@ def _listed_run(folder: Path, entry: Any) -> Run:
     return replace(run, role=role)
 
 
+class _Loader(yaml.SafeLoader):
+    """PyYAML would keep the last of a repeated key, without a word."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
+        keys = [str(key.value) for key, _ in node.value]
+        if repeated := [key for key in keys if keys.count(key) > 1]:
+            raise yaml.YAMLError(
+                f"{repeated[0]} is given twice in the mapping at line {node.start_mark.line + 1}"
+            )
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(path: Path) -> Any:
+    try:
+        return yaml.load(path.read_bytes(), _Loader)
+    except yaml.YAMLError as error:
+        raise ValueError(f"{path} is not a YAML file that can be read: {error}") from error
+
+
 def listed_runs(path: Path) -> list[Run]:
     """The runs of a YAML list (see docs/simulations.md). Its paths start from its own folder."""
-    try:
-        entries = yaml.safe_load(path.read_bytes())
-    except yaml.YAMLError as error:
-        raise ValueError(f"{path} is not a YAML file: {error}") from error
+    entries = read_yaml(path)
     if not isinstance(entries, list) or not entries:
         raise ValueError(f"{path} must be a list, with one entry for each snapshot")
     runs = []

@@ -72,6 +72,11 @@ class Box:
         """a H: km/s per comoving Mpc/h."""
         return 100 * expansion_rate(self.omegam, self.z) / (1 + self.z)
 
+    @property
+    def circular_speed(self) -> float:
+        """Of a halo at its R200c, in km/s for each comoving Mpc/h of that radius."""
+        return 10 * self.hubble_flow
+
     def wrap(self, positions: ArrayLike) -> NDArray[np.float32]:
         """Positions in [0, size), copied only if they must change."""
         array = np.ascontiguousarray(positions, dtype=np.float32)
@@ -200,6 +205,11 @@ class HaloCatalogue:
 
     def __len__(self) -> int:
         return len(self.positions)
+
+    @property
+    def both_definitions(self) -> list["HaloCatalogue"]:
+        """This catalogue, and that of the overdensity haloes if it has one."""
+        return [self] if self.overdensity is None else [self, self.overdensity]
 
     @property
     def log10_masses(self) -> NDArray[np.float64]:

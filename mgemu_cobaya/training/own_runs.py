@@ -5,7 +5,6 @@ from pathlib import Path
 
 from mgemu_cobaya.training.training_set import TrainingSet
 
-OWN_SUITE = "mgemu P3M"
 OWN_RUNS_FILE = Path(__file__).with_name("own_runs.h5")
 
 

@@ -9,7 +9,7 @@ from mgemu_cobaya.emulators.halo_errors import WEAKER
 from mgemu_cobaya.emulators.matter import MatterEmulator
 from mgemu_cobaya.emulators.weight_file import SHIPPED_WEIGHTS, Weights
 from mgemu_cobaya.emulators.weight_folder import PARTS, bound_together, weight_file
-from mgemu_cobaya.halos.measured import HALO_DEFINITIONS, HaloDefinition
+from mgemu_cobaya.halos.measured import HALO_DEFINITIONS, OWN_SUITE, HaloDefinition
 from mgemu_cobaya.numerics.storage import PathLike
 from mgemu_cobaya.training.abundance import train_abundance
 from mgemu_cobaya.training.abundance_trends import train_with_trends
@@ -17,7 +17,6 @@ from mgemu_cobaya.training.clustering import train_clustering
 from mgemu_cobaya.training.clustering_anchor import MockClustering, anchored
 from mgemu_cobaya.training.concentration import train_concentration
 from mgemu_cobaya.training.distillation import Job
-from mgemu_cobaya.training.own_runs import OWN_SUITE
 from mgemu_cobaya.training.presets import Preset
 from mgemu_cobaya.training.profile import halos_from, profile_runs, train_profile
 from mgemu_cobaya.training.training_set import Simulation, TrainingSet

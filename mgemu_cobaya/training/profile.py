@@ -17,14 +17,13 @@ from mgemu_cobaya.emulators.network import Network
 from mgemu_cobaya.emulators.profile_inputs import PROFILE_GRID, SCREENING, ProfileInput
 from mgemu_cobaya.emulators.profile_setting import Setting
 from mgemu_cobaya.emulators.weight_file import SHIPPED_WEIGHTS, Weights
-from mgemu_cobaya.halos.measured import HaloDefinition, Simulation
+from mgemu_cobaya.halos.measured import OWN_SUITE, HaloDefinition, Simulation
 from mgemu_cobaya.halos.profiles import OUTER
 from mgemu_cobaya.halos.tables import HaloTables
 from mgemu_cobaya.numerics.arrays import Array
 from mgemu_cobaya.numerics.grids import LOG10_MASS
 from mgemu_cobaya.training.distillation import Job, domain_samples, provenance
 from mgemu_cobaya.training.fitting import fit_network
-from mgemu_cobaya.training.own_runs import OWN_SUITE
 from mgemu_cobaya.training.profile_errors import catalogue_step, measured_errors, simulated_masses
 from mgemu_cobaya.training.profile_measured import Measured
 from mgemu_cobaya.training.profile_teacher import ProfileTeacher

@@ -72,7 +72,9 @@ class Features:
     factors: Array
 
     def _changed(self, weights: Array) -> Array:
-        return self.setting.density * np.exp(np.matvec(self.radial, self.factors @ weights[:_PHYSICAL].T))
+        change = np.matvec(self.radial, self.factors @ weights[:_PHYSICAL].T)
+        # Far from the haloes of a very small box, a fit can run wild.
+        return self.setting.density * np.exp(np.minimum(change, 10))
 
     def shape(self, weights: Array) -> Array:
         """Shape (`PROFILE_GRID`, `OUTER.x`), for weights of shape (a, b)."""

@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 
 from mgemu_cobaya.emulators.profile_inputs import PROFILE_GRID
 from mgemu_cobaya.emulators.profile_setting import Setting
-from mgemu_cobaya.halos.measured import HaloDefinition, Simulation
+from mgemu_cobaya.halos.measured import OWN_SUITE, HaloDefinition, Simulation
 from mgemu_cobaya.halos.profiles import OUTER
 from mgemu_cobaya.halos.tables import HaloTables
 from mgemu_cobaya.numerics.arrays import Array
 from mgemu_cobaya.training.distillation import group_of
-from mgemu_cobaya.training.own_runs import OWN_SUITE
 from mgemu_cobaya.training.profile_samples import Samples, mass_offsets, samples_of
 
 # The scatter of ln(1 + xi_hm) is a floor, and this over the square root of the number of haloes.

@@ -13,13 +13,12 @@ import numpy as np
 from mgemu_cobaya.emulators.halo_emulator import HaloEmulator
 from mgemu_cobaya.emulators.weight_file import Weights
 from mgemu_cobaya.emulators.weight_folder import PARTS
-from mgemu_cobaya.halos.measured import MassTable, Simulation
+from mgemu_cobaya.halos.measured import OWN_SUITE, MassTable, Simulation
 from mgemu_cobaya.halos.tables import HaloTables
 from mgemu_cobaya.numerics.arrays import Array
 from mgemu_cobaya.numerics.grids import MASS_GRID
 from mgemu_cobaya.training.abundance import gr_partner, measured_boost
 from mgemu_cobaya.training.distillation import group_of
-from mgemu_cobaya.training.own_runs import OWN_SUITE
 from mgemu_cobaya.training.pipeline import Report, save_weights, train_weights
 from mgemu_cobaya.training.pooling import WELL_COUNTED, paired, pooled
 from mgemu_cobaya.training.presets import Preset

@@ -88,6 +88,7 @@ def own_runs(tmp_path_factory):
     folder, models = tmp_path_factory.mktemp("runs"), []
     for seed in "01":
         toy = ["--box", "40", "--particles", "48", "--steps", "10", "--seed", seed]
+        toy += ["--mesh-only", "--linking-length", "0.2"]
         assert main(["simulate", *toy, "--out", str(folder / seed)]) == 0
         files = (str(folder / seed / "GR" / f"{kind}_z0.hdf5") for kind in ("snapshot", "groups"))
         models.append(["--model", "mine $\\bad$", *files])

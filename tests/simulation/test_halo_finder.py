@@ -3,10 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from painting import nfw_points, paint
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import cKDTree
 
 from mgemu_cobaya.cosmology import FIDUCIAL
 from mgemu_cobaya.simulation.binding import bound_members
-from mgemu_cobaya.simulation.halo_finder import find_haloes
+from mgemu_cobaya.simulation.cells import as_rows, sort_into_cells
+from mgemu_cobaya.simulation.friends import group_labels
+from mgemu_cobaya.simulation.halo_finder import find_haloes, find_spheres
 from mgemu_cobaya.simulation.snapshot import Box, Snapshot
 
 MASSES = np.array([1e14, 3e13, 1e13])
@@ -17,7 +21,7 @@ CENTRES = np.array([[0.1, 29.9, 15.0], [10.0, 10.0, 0.05], [20.0, 20.0, 20.0]])
 def test_painted_haloes_are_found_across_the_boundary(z):
     box = Box.of(FIDUCIAL, 30.0, z, softening=0.01)
     painted, _ = paint(box, MASSES, CENTRES, 6.0, 150_000, np.random.default_rng(0))
-    snapshot, haloes = find_haloes(painted)
+    snapshot, haloes = find_haloes(painted, 0.2)
     assert len(haloes) == 3
     np.testing.assert_allclose(haloes.masses, MASSES, rtol=0.015)
     assert np.abs(box.separation(haloes.positions, CENTRES)).max() < 0.04
@@ -66,3 +70,29 @@ def test_unbound_members_come_last_in_their_group():
     snapshot, haloes = find_haloes(painted)
     ((group, bound),) = haloes.members(snapshot)
     assert set(snapshot.ids[bound.stop : group.stop]) == set(painted.ids[fast])
+
+
+def test_groups_are_the_connected_components_of_the_links():
+    points = np.random.default_rng(0).uniform(0, 20, (8000, 3)).astype(np.float32)
+    tree, cells = cKDTree(points, boxsize=20), sort_into_cells(as_rows(points), 20.0, 1.0)
+    count, expected = connected_components(tree.sparse_distance_matrix(tree, 0.85), directed=False)
+    found = group_labels(cells, 0.85)
+    assert np.bincount(expected).max() > 200
+    assert len(set(found)) == len(set(zip(found, expected[cells.order], strict=True))) == count
+
+
+def test_a_neighbour_is_a_halo_outside_r200c_and_never_a_group_of_its_own():
+    """Two small haloes lie at 0.5 and 1.15 of a large one's radius, and a fast stream passes through that."""
+    box, rng = Box.of(FIDUCIAL, 30.0, 0.0, softening=0.01), np.random.default_rng(0)
+    centres = 15 + FIDUCIAL.halo_radius(14.0, 0.0) * np.array([[0, 0, 0], [0.5, 0, 0], [0, 1.15, 0]])
+    snapshot, painted = paint(box, [1e14, 3e12, 3e12], centres, 6.0, 150_000, rng)
+    inside = np.arange(painted.lengths[0])
+    snapshot.velocities[inside] = rng.normal([200, 0, 0], 400, (inside.size, 3))
+    groups = find_spheres(snapshot)
+    assert len(groups) == 1
+    np.testing.assert_allclose(groups.overdensity.positions, centres[[0, 2]], atol=0.04)
+    assert groups.masses[0] == groups.overdensity.masses[0] == pytest.approx(1.03e14, rel=0.015)
+    assert groups.dispersions[0] == pytest.approx(400 / np.sqrt(1.03), rel=0.02)
+    np.testing.assert_allclose(groups.velocities[0], [200, 0, 0], atol=20)
+    snapshot.velocities[inside[::10], 2] = np.resize([5000, -5000], inside[::10].size)
+    assert find_spheres(snapshot).masses[0] == pytest.approx(0.9e14, rel=0.03)

@@ -9,7 +9,7 @@ from mgemu_cobaya.cosmology import FIDUCIAL
 from mgemu_cobaya.simulation.gadget_writer import write_catalogue, write_snapshot
 from mgemu_cobaya.simulation.halo_statistics import Binning, measure_haloes
 from mgemu_cobaya.simulation.nfw import ConcentrationFit
-from mgemu_cobaya.simulation.snapshot import Box
+from mgemu_cobaya.simulation.snapshot import Box, HaloCatalogue, Snapshot
 from mgemu_cobaya.training.training_set import TrainingSet
 
 SIZE, Z = 40.0, 0.5
@@ -46,8 +46,8 @@ def test_a_painted_box_gives_what_was_painted(resolved):
     simulation, notes = measure_haloes("box", [resolved], BINNING)
     assert (simulation.cosmology, simulation.z, simulation.volume) == (FIDUCIAL, Z, SIZE**3)
     table = simulation.cumulative
-    assert table.log10_mass[[0, -1]] == pytest.approx([11.8, 13.5])  # from 100 particles
-    np.testing.assert_allclose(table.values * SIZE**3, np.where(table.log10_mass < 12.85, 64, 32))
+    assert table.log10_mass[[0, -1]] == pytest.approx([11.75, 13.55])  # from 100 particles
+    np.testing.assert_allclose(table.values * SIZE**3, np.where(table.log10_mass < 12.86, 64, 32))
     np.testing.assert_allclose(simulation.concentration.log10_mass, [12.85, 13.55])
     np.testing.assert_allclose(simulation.concentration.values, [8, 4], rtol=0.04)
 
@@ -55,10 +55,11 @@ def test_a_painted_box_gives_what_was_painted(resolved):
     np.testing.assert_allclose(10**xi.log10_density * SIZE**3, [32, 64])
     scale = FIDUCIAL.halo_radius(LOG10_MASSES, Z)[:, None] / CONCENTRATIONS[:, None]
     masses = 10 ** LOG10_MASSES[:, None]
-    density = masses / (4 * np.pi * nfw_mass(CONCENTRATIONS)[:, None] * xi.r * (scale + xi.r) ** 2)
+    shells = np.diff(nfw_mass(xi.r_edges / scale)) / nfw_mass(CONCENTRATIONS)[:, None]
+    density = masses * shells / (4 * np.pi / 3 * np.diff(xi.r_edges**3))
     expected = (density - masses.sum() / SIZE**3) / FIDUCIAL.matter_density
     np.testing.assert_allclose(xi.values, [expected[:32].mean(axis=0), expected.mean(axis=0)], rtol=0.04)
-    assert "xi_hm is left out at log10 n_h = -4.10721, -2.50515" in notes[-1]
+    assert "xi_hm is left out beyond log10 n_h = -3.30103 to -3 " in notes[2]
 
 
 def test_what_a_soft_force_does_not_resolve_is_left_out(resolved):
@@ -85,6 +86,35 @@ def test_the_catalogue_of_another_box_is_refused(resolved):
     snapshot, haloes = resolved
     with pytest.raises(ValueError, match="not this snapshot's"):
         measure_haloes("", [(snapshot, replace(haloes, positions=haloes.positions + 5))])
+
+
+def test_pair_tables_are_those_of_a_brute_force_count():
+    """The haloes stream towards their neighbours, and the lightest are not resolved."""
+    box, rng, count = Box.of(FIDUCIAL, 100.0, Z, softening=0.03), np.random.default_rng(0), 1200
+    positions = (rng.choice(rng.uniform(0, 100, (60, 3)), count) + rng.normal(0, 2, (count, 3))) % 100
+    masses, velocities = np.geomspace(2e14, 2e13, count), rng.normal(0, 300, (count, 3)) * [1, 1, 2]
+    haloes = HaloCatalogue(box, masses, positions, velocities, dispersions=np.cbrt(masses) / 100)
+    run = measure_haloes(
+        "", [(Snapshot(box, rng.uniform(0, 100, (300_000, 3))), haloes)], Binning(inner_radius=0.01)
+    )[0]
+    assert run.xi_hh.log10_density[[0, -1]].tolist() == [-5, -3]
+
+    first, second = (pair.ravel() for pair in np.meshgrid(np.arange(32, 100), np.arange(316, 1000)))
+    offsets = box.separation(positions[second], positions[first])
+    r, edges = np.linalg.norm(offsets, axis=1), run.xi_hh.r_edges
+    rows, columns = slice(2, 4), slice(6, 8)  # -4.5 to -4, and -3.5 to -3
+    counted = ((1 + run.xi_hh.values) * run.xi_hh.random_pairs(box.volume))[rows, columns].sum(axis=(0, 1))
+    np.testing.assert_allclose(counted, np.histogram(r, edges)[0], atol=1e-6)
+
+    table, last = run.velocity_moments, (r >= edges[30]) & (r < edges[32])
+    along = ((velocities[second] - velocities[first]) * offsets).sum(axis=1)[last] / r[last]
+    assert table.log10_density.tolist() == [-5, -4.5, -4, -3.5, -3]
+    assert table.pairs[11, -1] == last.sum()  # bins 2 and 4
+    central = [along.mean(), *(np.mean((along - along.mean()) ** order) for order in (2, 3, 4))]
+    np.testing.assert_allclose(table.values[[0, 1, 3, 5], 11, -1], central, rtol=1e-4)
+    np.testing.assert_allclose(run.dispersion.values, 10 ** (run.dispersion.log10_mass / 3) / 100, rtol=1e-3)
+    # Shot noise, which the mesh's window leaves alone at low k.
+    assert np.median(run.power.values[run.power.k < 1.5]) == pytest.approx(box.volume / 300_000, rel=0.1)
 
 
 LISTING = """
@@ -114,7 +144,13 @@ def measure(folder, listing, out):
 
 def test_a_listed_run_becomes_a_training_set(foreign, tmp_path, capsys):
     assert measure(foreign, LISTING, tmp_path / "set.h5") == 0
-    (simulation,) = TrainingSet.load(tmp_path / "set.h5")
+    simulation, overdensity = TrainingSet.load(tmp_path / "set.h5")
+    assert (simulation.halo_definition, overdensity.halo_definition) == ("groups", "overdensity")
+    # The catalogue has the painted masses, and our finder measures them anew.
+    for run in (simulation, overdensity):
+        assert np.interp(
+            [12.8, 13.2], run.cumulative.log10_mass, run.cumulative.values
+        ) * SIZE**3 == pytest.approx([64, 32])
     assert simulation.cosmology == replace(FIDUCIAL, S8=0.8, log10_fR0=-5.0, extra={"w": -1.0})
     assert "c(M) is left out" in capsys.readouterr().out
     assert measure(foreign, LISTING, tmp_path / "set.h5") == 1
@@ -129,7 +165,8 @@ def test_a_listed_run_becomes_a_training_set(foreign, tmp_path, capsys):
         ("S8: 0.8", "S8: high", "entry 1"),
         ("  softening: 5e-3\n", "", "softening length"),
         ("5e-3", "5", "resolve nothing"),
-        ("catalogue:", "catalog:", "must give catalogue"),
+        ("catalogue:", "catalog:", "may give only catalogue"),
+        ("  softening:", "  name: again\n  softening:", "name is given twice"),
         ("snap.hdf5", "gone.hdf5", "does not exist"),
         ("{w: -1}", "{w: -1", "not a YAML file"),
         ("{w: -1}\n", "{w: -1}" + LISTING, "given twice"),

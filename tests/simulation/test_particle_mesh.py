@@ -1,23 +1,29 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
 from mgemu_cobaya.cosmology import FIDUCIAL
 from mgemu_cobaya.emulators.matter import MatterEmulator
 from mgemu_cobaya.halos.growth import solve_growth
+from mgemu_cobaya.simulation.cells import as_rows
+from mgemu_cobaya.simulation.gravity import Gravity
 from mgemu_cobaya.simulation.initial_conditions import initial_conditions
 from mgemu_cobaya.simulation.mesh import power_spectrum
-from mgemu_cobaya.simulation.particle_mesh import evolve
+from mgemu_cobaya.simulation.particle_mesh import PairForce, evolve
 from mgemu_cobaya.simulation.runs import with_gravity
+
+on_a_mesh, for_a_mesh = partial(evolve, pair_force=None), partial(initial_conditions, mesh_only=True)
 
 
 @pytest.fixture(scope="module")
 def initial():
-    return initial_conditions(FIDUCIAL, 800.0, 32, seed=1)
+    return for_a_mesh(FIDUCIAL, 800.0, 32, seed=1)
 
 
 @pytest.fixture(scope="module")
 def gr(initial):
-    return list(evolve(initial, FIDUCIAL, 64, [0.0, 1.0], steps=20))
+    return list(on_a_mesh(initial, FIDUCIAL, 64, [0.0, 1.0], steps=20))
 
 
 def growth(cosmology, k, z):
@@ -25,7 +31,7 @@ def growth(cosmology, k, z):
 
 
 def test_the_initial_power_is_the_linear_one():
-    k, power = power_spectrum(initial_conditions(FIDUCIAL, 500.0, 64, seed=0), 128)
+    k, power = power_spectrum(for_a_mesh(FIDUCIAL, 500.0, 64, seed=0), 128)
     expected = (
         MatterEmulator().predict(FIDUCIAL, 0.0).linear_power(k)
         * (growth(FIDUCIAL, k, 49) / growth(FIDUCIAL, k, 0)) ** 2
@@ -35,7 +41,7 @@ def test_the_initial_power_is_the_linear_one():
 
 def smooth_start(amplitude):
     """Waves much longer than the particle spacing, and their displacements."""
-    start = initial_conditions(FIDUCIAL, 320.0, 32, 0, lambda k: amplitude**2 * np.exp(-((k / 0.03) ** 2)))
+    start = for_a_mesh(FIDUCIAL, 320.0, 32, 0, lambda k: amplitude**2 * np.exp(-((k / 0.03) ** 2)))
     lattice = (np.indices((32, 32, 32)).reshape(3, -1).T + 0.25) * 10
     return start, lattice, start.box.separation(start.positions, lattice)
 
@@ -43,7 +49,7 @@ def smooth_start(amplitude):
 def test_the_second_order_displacement_is_the_one_that_gravity_grows():
     start, lattice, both = smooth_start(1e4)
     first = 100 * smooth_start(1e2)[2]
-    (later,) = evolve(start, FIDUCIAL, 64, [19.0], steps=400)
+    (later,) = on_a_mesh(start, FIDUCIAL, 64, [19.0], steps=400)
     found = start.box.separation(later.positions, lattice) - 2.5 * first
     expected = 2.5**2 * (both - first)
     assert (found * expected).sum() / (expected**2).sum() == pytest.approx(1, abs=0.15)
@@ -60,7 +66,7 @@ def test_large_scales_grow_linearly_in_gr(initial, gr):
 def test_velocities_are_peculiar_ones():
     """In linear theory v = a H f times the displacement."""
     start, lattice, _ = smooth_start(100.0)
-    (at_one,) = evolve(start, FIDUCIAL, 64, [1.0], steps=20)
+    (at_one,) = on_a_mesh(start, FIDUCIAL, 64, [1.0], steps=20)
     moved = at_one.box.separation(at_one.positions, lattice)
     hubble = 100 * np.sqrt(8 * FIDUCIAL.omegam + 1 - FIDUCIAL.omegam)
     slope = (at_one.velocities * moved).sum() / (moved**2).sum()
@@ -70,7 +76,7 @@ def test_velocities_are_peculiar_ones():
 @pytest.mark.parametrize("model", ["F4", "N1"])
 def test_the_large_scale_boost_is_linear_theorys(initial, gr, model):
     cosmology = with_gravity(FIDUCIAL, model)
-    (final,) = evolve(initial, cosmology, 64, steps=20)
+    (final,) = on_a_mesh(initial, cosmology, 64, steps=20)
     k, power = power_spectrum(final, 64)
     expected = (growth(cosmology, k, 0) / growth(FIDUCIAL, k, 0))[k < 0.05] ** 2
     assert expected.max() > 1.08
@@ -79,14 +85,58 @@ def test_the_large_scale_boost_is_linear_theorys(initial, gr, model):
 
 @pytest.mark.parametrize("model", ["F9", "N10000"])
 def test_a_vanishing_fifth_force_gives_gr(model):
-    start = initial_conditions(FIDUCIAL, 60.0, 16, seed=1)
-    ours, gr = (next(evolve(start, with_gravity(FIDUCIAL, name), 32, steps=10)) for name in (model, "GR"))
+    start = for_a_mesh(FIDUCIAL, 60.0, 16, seed=1)
+    ours, gr = (next(on_a_mesh(start, with_gravity(FIDUCIAL, name), 32, steps=10)) for name in (model, "GR"))
     assert np.abs(start.box.separation(ours.positions, gr.positions)).max() < 0.01
 
 
 def test_the_fr_boost_matches_pysco():
     """PySCo 1.0.9 ran from the same particles, in benchmarks/particle_mesh.py."""
-    start = initial_conditions(FIDUCIAL, 100.0, 64, seed=0)
-    f5, gr = (next(evolve(start, with_gravity(FIDUCIAL, name), 128, steps=25)) for name in ("F5", "GR"))
+    start = for_a_mesh(FIDUCIAL, 100.0, 64, seed=0)
+    f5, gr = (next(on_a_mesh(start, with_gravity(FIDUCIAL, name), 128, steps=25)) for name in ("F5", "GR"))
     boost = power_spectrum(f5, 128)[1] / power_spectrum(gr, 128)[1]
     np.testing.assert_allclose(boost[:16:3], [1.0285, 1.1034, 1.133, 1.1661, 1.1653, 1.1592], rtol=0.03)
+
+
+def test_a_point_mass_pulls_as_newton_says():
+    """The probes' pull on one another is taken off."""
+    size, rng, weight, ratios = 32.0, np.random.default_rng(0), 2000, []
+    gravity, radii = Gravity(FIDUCIAL, size, 64, softening=0.04), np.geomspace(0.12, 4, 12)
+
+    def force(positions):
+        cells = gravity.sort(as_rows(2 * positions, 0 * positions), len(positions))
+        gravity.mesh_kick(cells, 1.0, 1.0)
+        gravity.pair_kick(cells, 1.0)
+        return cells.points[3:6].T[np.argsort(cells.order)] / 2 * len(positions)
+
+    for centre in rng.uniform(0, size, (30, 3)):
+        directions = rng.standard_normal((radii.size, 30, 3))
+        directions /= np.linalg.norm(directions, axis=-1, keepdims=True)
+        probes = (centre + radii[:, None, None] * directions).reshape(-1, 3)
+        pull = force(np.concatenate([probes, [centre] * weight]))[: len(probes)] - force(probes)
+        newtons = weight * (size**3 / (4 * np.pi * radii**2) - radii / 3)  # less the mean density's
+        ratios.append(-(pull.reshape(directions.shape) * directions).sum(axis=-1).mean(axis=1) / newtons)
+    np.testing.assert_allclose(np.mean(ratios, axis=0), 1, atol=0.01)
+
+
+@pytest.mark.parametrize("model", ["GR", "F5", "N0.3"])
+def test_with_pair_forces_a_faint_wave_grows_as_in_linear_theory(model):
+    cosmology = with_gravity(FIDUCIAL, model)
+    start = initial_conditions(cosmology, 64.0, 32, 0, lambda k: 1.0 * (k < 0.1), "fixed")
+    (final,) = evolve(start, cosmology, 64, steps=20, pair_force=PairForce(substeps=1))
+    found, expected = (
+        np.sqrt(power_spectrum(final, 64)[1][0] / power_spectrum(start, 64)[1][0]),
+        growth(cosmology, 2 * np.pi / 64, 0),
+    )
+    assert found == pytest.approx(expected / growth(FIDUCIAL, 1.0, 24), rel=0.005)
+    assert model == "GR" or expected > 1.025 * growth(FIDUCIAL, 1.0, 0)
+
+
+def test_fixed_amplitudes_have_no_scatter_and_reversed_ones_mirror_them():
+    fixed, mirrored = (
+        for_a_mesh(FIDUCIAL, 320.0, 32, 0, lambda k: 0 * k + 1e3, kind) for kind in ("fixed", "reversed")
+    )
+    expected = 1e3 * (growth(FIDUCIAL, 1.0, 49) / growth(FIDUCIAL, 1.0, 0)) ** 2
+    np.testing.assert_allclose(power_spectrum(fixed, 64)[1][:2], expected, rtol=0.015)
+    assert np.corrcoef(fixed.velocities.ravel(), mirrored.velocities.ravel())[0, 1] < -0.999
+    assert fixed.box.phases != mirrored.box.phases

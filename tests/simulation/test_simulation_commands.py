@@ -4,20 +4,20 @@ from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
-from painting import paint
 
 from mgemu_cobaya import HaloEmulator
 from mgemu_cobaya.analysis.sample import SampleLikelihood
 from mgemu_cobaya.cli import main
 from mgemu_cobaya.cosmology import FIDUCIAL
+from mgemu_cobaya.emulators.weight_file import Weights
 from mgemu_cobaya.galaxies.occupation import FIDUCIAL_HOD
 from mgemu_cobaya.inference.measurement_file import load_measurement
+from mgemu_cobaya.simulation import device
 from mgemu_cobaya.simulation.gadget import read_catalogue, read_snapshot
-from mgemu_cobaya.simulation.gadget_writer import write_catalogue, write_snapshot
 from mgemu_cobaya.simulation.runs import output_files, runs_in_folder, with_gravity
 from mgemu_cobaya.training.training_set import TrainingSet
 
-TOY = "--box 80 --particles 48 --steps 10"
+TOY = "--box 80 --particles 48 --steps 10 --mesh-only --linking-length 0.2"
 
 
 def mgemu(*words):
@@ -50,8 +50,11 @@ def test_simulate_writes_each_model_and_redshift(runs):
     [
         ("--models F5 DGP", "'DGP' is not GR"),
         ("--models F1", "log10_fR0 = -1 is outside"),
+        ("--amplitudes even", "amplitudes"),
+        ("--task 2 2", "one less than"),
+        ("--particles 1024 --mesh 2048", "needs about 4"),
         ("--mesh 100", "multiple of 16"),
-        ("--particles 5000", "up to 1024"),
+        ("--particles 5000", "up to 2048"),
         ("--box -5", "must be positive"),
         ("--z -1", "z = -1 is outside"),
         ("--omegam 0.9", "omegam = 0.9 is outside"),
@@ -64,8 +67,11 @@ def test_simulate_refuses_before_it_writes(tmp_path, capsys, options, message):
 
 
 def test_simulate_keeps_an_earlier_run(runs, capsys):
-    assert mgemu("simulate", TOY, "--out", runs) == 1
-    assert "--force" in capsys.readouterr().err
+    assert mgemu("simulate", TOY, "--out", runs) == 0
+    assert "1 of 1 run(s) are finished" in capsys.readouterr().out
+    for other in ("--seed 1", "--seed 1 --models F4"):
+        assert mgemu("simulate", TOY, other, "--out", runs) == 1
+        assert "--force" in capsys.readouterr().err
 
 
 def test_measure_reports_that_a_coarse_mesh_resolves_nothing(runs, tmp_path, capsys):
@@ -78,7 +84,15 @@ def test_measure_reports_that_a_coarse_mesh_resolves_nothing(runs, tmp_path, cap
 def test_populate_says_what_it_leaves_out(runs, tmp_path, capsys):
     snapshot, catalogue = output_files(runs / "F5", 0.5)
     assert (
-        mgemu("populate", catalogue, "--snapshot", snapshot, "--set alpha=1 --out", tmp_path / "mock.h5") == 0
+        mgemu(
+            "populate",
+            catalogue,
+            "--snapshot",
+            snapshot,
+            "--halo-definition groups --set alpha=1 --out",
+            tmp_path / "mock.h5",
+        )
+        == 0
     )
     printed, mock = capsys.readouterr().out, load_measurement(tmp_path / "mock.h5")
     assert "does not resolve" in printed
@@ -105,60 +119,53 @@ def test_populate_refuses_bad_options(runs, tmp_path, capsys, options, message):
     assert message in capsys.readouterr().err
 
 
-def true_concentration(log10_mass):
-    return 7.0 * 10 ** (-0.1 * (log10_mass - 13))
-
-
-def repaint(folder, rng):
-    """Put NFW haloes, which no toy mesh resolves, in the place of a run's groups."""
-    snapshot_path, catalogue_path = output_files(folder, 0)
-    groups = read_catalogue(catalogue_path)
-    masses = groups.bound_lengths * read_snapshot(snapshot_path).particle_mass
-    box = replace(groups.box, softening=0.01)
-    snapshot, haloes = paint(
-        box, masses, groups.positions, true_concentration(np.log10(masses)), 1_200_000, rng
-    )
-    write_snapshot(snapshot, snapshot_path, overwrite=True)
-    write_catalogue(replace(haloes, velocities=groups.velocities), catalogue_path, overwrite=True)
-
-
-def test_simulate_measure_train_and_evaluate_a_likelihood(tmp_path):
+def test_simulate_measure_train_and_evaluate_a_likelihood(tmp_path, monkeypatch):
+    """With pair forces, on the simulation's own haloes. The boxes are far too small to be accurate."""
     pytest.importorskip("torch")
-    rng, runs = np.random.default_rng(0), tmp_path / "runs"
-    for s8 in (0.78, 0.88):
+    monkeypatch.setattr(device, "THREADS", 1)  # Several would add in another order each time.
+    runs, toy = (
+        tmp_path / "runs",
+        "--models GR F5 --box 48 --particles 40 --steps 20 --substeps 10 --amplitudes fixed",
+    )
+    assert mgemu("simulate", toy, "--S8 0.78 --measure --out", runs / "0.78") == 0
+    assert mgemu("simulate", toy, "--S8 0.88 --out", runs / "0.88") == 0
+    assert mgemu("measure", runs, "--out", tmp_path / "set.h5") == 0
+    training_set = TrainingSet.load(tmp_path / "set.h5")
+    assert len(training_set.simulations) == 8
+    for run in training_set:
         assert (
-            mgemu(
-                f"simulate --models GR F5 --box 100 --particles 64 --steps 10 --S8 {s8} --out", runs / str(s8)
-            )
-            == 0
+            run.cumulative
+            and run.xi_hm
+            and run.xi_hh
+            and run.power
+            and run.velocity_moments
+            and run.dispersion
         )
-        for model in ("GR", "F5"):
-            repaint(runs / str(s8) / model, rng)
-    assert mgemu("measure", runs, "--r-range 0.1 2 --r-bins 10 --out", tmp_path / "set.h5") == 0
-    simulations = TrainingSet.load(tmp_path / "set.h5").simulations
-    assert len(simulations) == 4
-    assert all(run.cumulative and run.concentration and run.xi_hm for run in simulations)
+        assert run.halo_multipoles
+        shipped = HaloEmulator(halo_definition=run.halo_definition).predict(run.cosmology)
+        assert run.cumulative.values[4] == pytest.approx(
+            shipped.cumulative_abundance(run.cumulative.log10_mass[4]), rel=0.3
+        )
 
-    assert mgemu("train", tmp_path / "set.h5", "--preset quick --out", tmp_path / "weights") == 0
+    assert mgemu("measure", runs, "--halo-definition overdensity --out", tmp_path / "one.h5") == 0
+    assert mgemu("train", tmp_path / "one.h5", "--preset quick --out", tmp_path / "weights") == 0
+    for part in ("abundance", "clustering", "profile", "velocities"):
+        assert "Measured by mgemu" in str(
+            Weights.load(tmp_path / "weights" / "overdensity" / f"{part}.h5").provenance
+        )
     emulator, cosmology = HaloEmulator(tmp_path / "weights"), replace(FIDUCIAL, S8=0.88, log10_fR0=-5.0)
     halos = emulator.predict(cosmology)
-    (run,) = (run for run in simulations if run.cosmology == cosmology)
-    assert halos.cumulative_abundance(run.cumulative.log10_mass[3]) == pytest.approx(
-        run.cumulative.values[3], rel=0.15
-    )
-    assert halos.concentration(14.0) == pytest.approx(true_concentration(14.0), rel=0.1)
 
     snapshot, catalogue = output_files(runs / "0.88" / "F5", 0)
-    # Inside the haloes, since the painted box has no matter falling into them.
-    bins = "--xi-gg 0.1 0.6 4 --wp 0 0 0 --delta-sigma 0.1 0.6 3 --log10-mass-range 13 14.2"
-    words = catalogue, "--snapshot", snapshot, bins, "--satellite-concentration diemer19"
+    bins = "--xi-gg 0.2 3 4 --wp 0 0 0 --delta-sigma 0.3 3 3 --multipoles 3 8 2 --log10-mass-range 12.8 14.2"
+    words = catalogue, "--snapshot", snapshot, bins, "--set central_velocity=0.2 --regions 6"
     assert mgemu("populate", *words, "--out", tmp_path / "mock.h5") == 0
-    options = {"log10_mass_range": (13.0, 14.2), "satellite_concentration": "diemer19"}
-    likelihood = SampleLikelihood(str(tmp_path / "mock.h5"), emulator, "fR", **options)
-    recorded = {"halo_definition": "groups", "occupation": "Zheng07", "log10_mass_range": [13.0, 14.2]}
-    assert likelihood.measurement.model_options == options | recorded
-    truth = asdict(FIDUCIAL_HOD)
-    np.testing.assert_allclose(likelihood.predict(halos, truth), likelihood.measurement.values, rtol=0.15)
-    assert likelihood.chi2(halos, truth) < 26  # the 99.9th percentile for 8 values
-    wrong = truth | {"log10_M1": 13.2}
-    assert likelihood.log_likelihood(halos, wrong) < likelihood.log_likelihood(halos, truth) - 10
+    likelihood = SampleLikelihood(str(tmp_path / "mock.h5"), emulator, "fR", log10_mass_range=(12.8, 14.2))
+    mock = likelihood.measurement
+    assert mock.model_options["halo_definition"] == "overdensity" and mock.truth["central_velocity"] == 0.2
+    assert mock.kinds == ("number_density", "xi_gg", "xi_0", "xi_2", "xi_4", "delta_sigma")
+    truth = asdict(FIDUCIAL_HOD) | {"central_velocity": 0.2}
+    assert likelihood.predict(halos, truth)[0] == pytest.approx(mock.values[0], rel=0.25)
+    assert likelihood.chi2(halos, truth) < 36  # the 99.9th percentile for 14 values
+    wrong = truth | {"log10_M1": 13.6}
+    assert likelihood.log_likelihood(halos, wrong) < likelihood.log_likelihood(halos, truth) - 3

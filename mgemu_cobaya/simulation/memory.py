@@ -1,0 +1,41 @@
+"""Whether a job fits in memory. The bytes for each particle and node are a little over measured peaks."""
+
+import math
+import os
+from pathlib import Path
+
+from mgemu_cobaya.simulation.device import GPU, xp
+
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_PYTHON = 4e8  # bytes
+
+
+def _host_memory() -> float:
+    """The least of the machine's, the container's and the Slurm job's."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    if _CONTAINER_LIMIT.exists() and (text := _CONTAINER_LIMIT.read_text().strip()).isdigit():
+        limits.append(int(text))
+    per_cpu, cpus = (int(os.environ.get(f"SLURM_{name}", 0)) for name in ("MEM_PER_CPU", "CPUS_ON_NODE"))
+    return min(*limits, 2**20 * (int(os.environ.get("SLURM_MEM_PER_NODE", 0)) or per_cpu * cpus) or math.inf)
+
+
+def _require(job: str, for_kernels: float, on_host: float) -> None:
+    needs = [("memory", _PYTHON + on_host + (0 if GPU else for_kernels), _host_memory())]
+    if GPU:
+        needs.append(
+            ("GPU memory (MGEMU_DEVICE=cpu would use none)", for_kernels, xp.cuda.Device().mem_info[1])
+        )
+    for kind, needed, present in needs:
+        if needed > present:
+            raise ValueError(
+                f"{job} needs about {needed / 1e9:.1f} GB of {kind}, and has {present / 1e9:.1f} GB"
+            )
+
+
+def require_memory_to_run(name: str, particles: int, nodes: int, fifth_force: bool) -> None:
+    _require(f"the run {name}", 130 * particles + (28 if fifth_force else 18) * nodes, 100 * particles)
+
+
+def require_memory_to_measure(name: str, particles: int, nodes: int, finding_haloes: bool) -> None:
+    for_power, for_haloes = 12 * nodes, (90 if finding_haloes else 40) * particles
+    _require(f"measuring {name}", max(for_power, for_haloes), (24 if finding_haloes else 12) * particles)

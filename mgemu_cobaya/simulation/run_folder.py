@@ -1,0 +1,82 @@
+"""The folder of one run: which of its outputs are finished, and whether they are those that were asked for.
+
+Each file is written whole or not at all. An output's catalogue comes first, so it is finished once its
+snapshot, or its tables, are there too.
+"""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from mgemu_cobaya.numerics.options import naming
+from mgemu_cobaya.numerics.storage import refuse_to_overwrite, whole_file
+from mgemu_cobaya.simulation.design import Plan
+from mgemu_cobaya.simulation.runs import output_files, tables_file
+
+_SETTINGS_FILE = "settings.json"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """With `measured`, the run keeps each output's tables in place of its particles."""
+
+    path: Path
+    plan: Plan
+    measured: bool
+    overwrite: bool
+
+    @property
+    def _settings(self) -> dict:
+        return {"format_version": 1, **self.plan.settings}
+
+    def _files(self, z: float) -> tuple[Path, ...]:
+        return *output_files(self.path, z), tables_file(self.path, z)
+
+    def check(self) -> None:
+        """Refuse to overwrite the outputs of other settings, or to leave them beside ours."""
+        present = {path for kind in ("snapshot", "groups", "tables") for path in self.path.glob(f"{kind}_z*")}
+        if not present:
+            return
+        if (path := self.path / _SETTINGS_FILE).exists():
+            with naming(path):
+                found = json.loads(path.read_bytes())
+            if found == self._settings:
+                return
+            if not self.overwrite:
+                name = next(
+                    key for key in self._settings | found if found.get(key) != self._settings.get(key)
+                )
+                raise FileExistsError(
+                    f"{self.path} holds a run with {name} = {found.get(name)}, not "
+                    f"{self._settings.get(name)}: choose another folder, or ask to overwrite it (--force)"
+                )
+        refuse_to_overwrite(min(present), self.overwrite)
+        if others := present - {path for z in self.plan.redshifts for path in self._files(z)}:
+            raise FileExistsError(f"{min(others)} is of another run, and would stay: move it")
+
+    def _has_particles(self, z: float) -> bool:
+        return all(map(Path.exists, output_files(self.path, z)))
+
+    def unfinished(self) -> list[float]:
+        """The redshifts still to be written, the earliest first."""
+        return [
+            z
+            for z in self.plan.redshifts
+            if self.overwrite
+            or not (self._has_particles(z) or (self.measured and tables_file(self.path, z).exists()))
+        ]
+
+    def restart(self) -> Path | None:
+        """The last snapshot before the first unfinished output."""
+        first = self.unfinished()[0]
+        earlier = [z for z in self.plan.redshifts if z > first and self._has_particles(z)]
+        return output_files(self.path, earlier[-1])[0] if earlier else None
+
+    def begin(self) -> None:
+        """What is to be replaced goes first: a killed run must not leave old outputs under new settings."""
+        if self.overwrite:
+            for z in self.plan.redshifts:
+                for path in self._files(z):
+                    path.unlink(missing_ok=True)
+        with whole_file(self.path / _SETTINGS_FILE, overwrite=True) as path:
+            path.write_text(json.dumps(self._settings, indent=1) + "\n")

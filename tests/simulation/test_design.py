@@ -1,0 +1,119 @@
+"""Designs of runs: the shipped one, and a toy one that is split, killed and resumed."""
+
+import numpy as np
+import pytest
+from conftest import ROOT
+
+from mgemu_cobaya.cli import main
+from mgemu_cobaya.commands import simulate
+from mgemu_cobaya.simulation.design import read_design
+from mgemu_cobaya.simulation.gadget import read_snapshot
+from mgemu_cobaya.training.own_runs import own_runs
+
+SIGNS = {"fixed": "p", "reversed": "m"}
+DESIGN = """
+defaults: {box: 32, particles: 16, steps: 6, substeps: 1, z: [0, 1, 3]}
+runs:
+  - {name: low, S8: 0.7, models: [GR, N1]}
+  - {name: high, S8: 0.85}
+"""
+
+
+def run(folder, *options, design=DESIGN):
+    (folder / "design.yaml").write_text(design, encoding="utf-8-sig", newline="\r\n")
+    return main(
+        ["simulate", "--design", str(folder / "design.yaml"), "--out", str(folder / "runs"), *options]
+    )
+
+
+def stamps(folder):
+    return {str(path.relative_to(folder / "runs")): path.stat().st_mtime_ns for path in folder.rglob("*_z*")}
+
+
+def test_the_shipped_design_is_that_of_the_shipped_runs():
+    def rounded(cosmology):
+        return tuple((name, round(value, 3)) for name, value in cosmology.parameters.items())
+
+    planned = {
+        (rounded(plan.cosmology), plan.box, z, str(plan.seed) + SIGNS[plan.amplitudes], plan.particles)
+        for plan in read_design(ROOT / "yaml" / "designs" / "own_runs.yaml", {})
+        for z in plan.redshifts
+    }
+    shipped = set()
+    for run in own_runs():
+        sides = np.rint(np.cbrt([run.volume, run.cosmology.matter_density * run.volume / run.particle_mass]))
+        shipped.add((rounded(run.cosmology), sides[0], run.z, run.phases, sides[1]))
+    assert planned == shipped and len(planned) == 33 * 7
+
+
+def test_tasks_share_the_runs_and_finished_ones_are_skipped(tmp_path, capsys):
+    assert run(tmp_path, "--task", "1", "2") == 0
+    first = stamps(tmp_path)
+    assert {name.rpartition("/")[0] for name in first} == {"low/N1"}
+    assert run(tmp_path) == 0
+    assert "1 of 3 run(s) are finished" in capsys.readouterr().out
+    assert len(stamps(tmp_path)) == 3 * 3 * 2 and first.items() <= stamps(tmp_path).items()
+
+
+@pytest.mark.parametrize("mode", [[], ["--measure"]])
+def test_a_killed_run_keeps_its_outputs_and_carries_on(tmp_path, monkeypatch, capsys, mode):
+    whole, killed, keep = tmp_path / "whole", tmp_path / "killed", simulate._keep
+    whole.mkdir(), killed.mkdir()
+    assert run(whole, "--task", "1", "3") == 0
+
+    def dying(snapshot, folder):
+        if snapshot.box.z == 0:
+            raise KeyboardInterrupt
+        return keep(snapshot, folder)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(simulate, "_keep", dying)
+        run(killed, "--task", "1", "3", *mode)
+    before = stamps(killed)
+    assert run(killed, "--task", "1", "3", *mode) == 0
+    assert len(before) == 4 and before.items() < stamps(killed).items()
+    assert ("carrying on from" in capsys.readouterr().out) == (not mode)
+    if not mode:
+        ours, theirs = (read_snapshot(folder / "runs/low/N1/snapshot_z0.hdf5") for folder in (killed, whole))
+        offsets = ours.box.separation(*(each.positions[np.argsort(each.ids)] for each in (ours, theirs)))
+        assert np.median(np.linalg.norm(offsets, axis=1)) < 0.01
+
+
+def test_other_settings_never_mix_with_a_finished_run(tmp_path, capsys):
+    only = ("--task", "2", "3")
+    assert run(tmp_path, *only) == 0
+    before = stamps(tmp_path)
+    assert run(tmp_path, *only, "--seed", "5") == 1
+    assert "seed = 0, not 5" in capsys.readouterr().err
+    assert run(tmp_path, *only, "--seed", "5", "--z", "0", "--force") == 1
+    assert "groups_z1.hdf5 is of another run" in capsys.readouterr().err
+    assert stamps(tmp_path) == before
+    assert run(tmp_path, *only, "--seed", "5", "--force") == 0
+    assert "seed 5" in read_snapshot(tmp_path / "runs/high/GR/snapshot_z3.hdf5").box.phases
+
+
+def test_a_run_beyond_the_jobs_memory_is_refused_before_any_starts(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "2000")
+    assert run(tmp_path, design=DESIGN.replace("S8: 0.85", "particles: 256")) == 1
+    assert "high/GR needs about 6.7 GB of memory, and has 2.1 GB" in capsys.readouterr().err
+    assert not (tmp_path / "runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("S8: 0.85", "s8: 0.85", "unknown key 's8'"),
+        ("S8: 0.85", "S8: 0.85, S8: 0.8", "S8 is given twice"),
+        ("S8: 0.85", "S8: 3", "high: S8 = 3 is outside"),
+        ("S8: 0.85", "S8: '0,85'", "S8"),
+        ("name: high", "name: Low", "share the folder low/gr"),
+        ("name: high", "name: ../high", "run 2 needs a `name`"),
+        ("N1]", "DGP]", "'DGP' is not GR"),
+        ("runs:", "format_version: 2\nruns:", "format_version"),
+        (DESIGN, "", "design"),
+    ],
+)
+def test_a_faulty_design_is_refused(tmp_path, capsys, old, new, message):
+    assert run(tmp_path, design=DESIGN.replace(old, new)) == 1
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "runs").exists()
