@@ -66,3 +66,12 @@ def test_degrees_of_freedom_count_the_constrained_parameters():
     whole = assess(model, best, draws)[0].goodness[-1]
     assert whole.chi2 == pytest.approx(-2 * model.loglike(best, return_derived=False))
     assert whole.dof == pytest.approx(51 - 3, abs=0.3)
+
+
+def test_the_best_fit_of_a_model_in_single_precision_is_found():
+    def likelihood(a, b):
+        return -0.5 * (((float(np.float32(100 + a - b)) - 100) / 0.05) ** 2 + (a - 1) ** 2)
+
+    params = {name: {"prior": {"min": -5, "max": 5}} for name in "ab"}
+    model = build_model({"likelihood": {"rounded": likelihood}, "params": params})
+    assert maximise(model, np.array([-1.0, -0.9]), np.ones(2)) == pytest.approx([1, 1], abs=0.05)

@@ -18,6 +18,9 @@ from mgemu_cobaya.inference.measurement import Measurement
 from mgemu_cobaya.inference.summary import Summary
 from mgemu_cobaya.numerics.arrays import Array
 
+# In posterior widths. The multipoles are in single precision, whose rounding would swamp a far smaller step.
+_STEP = 0.005
+
 
 @dataclass(frozen=True)
 class Goodness:
@@ -83,7 +86,13 @@ def maximise(model: Model, start: Array, scales: Array, held: int | None = None)
     bounds = np.column_stack([lowest + margin - start, highest - margin - start]) / scales[:, None]
     if held is not None:
         bounds[held] = 0.0
-    found = minimize(cost, 0 * start, method="SLSQP", bounds=bounds, options={"maxiter": 300, "eps": 1e-6})
+
+    def slopes(steps: Array) -> Array:
+        below, above = (np.clip(steps + sign * _STEP * np.eye(start.size), *bounds.T) for sign in (-1, 1))
+        rises = [cost(high) - cost(low) for low, high in zip(below, above, strict=True)]
+        return rises / np.maximum((above - below).diagonal(), 1e-300)
+
+    found = minimize(cost, 0 * start, method="SLSQP", jac=slopes, bounds=bounds, options={"maxiter": 300})
     return start + scales * found.x if found.fun < 0 else start
 
 
