@@ -1,14 +1,16 @@
 """The README's commands on noisy GR mocks: does a chain ever exclude GR, and is S8 where it should be?
 
-Usage: python benchmarks/gr_mocks.py fR|nDGP FIRST_SEED LAST_SEED [EFFECTIVE_SAMPLES]
+Usage: python benchmarks/gr_mocks.py fR|nDGP FIRST_SEED LAST_SEED
 
 Each chain is set beside importance sampling of the same posterior. The mocks are made by the model itself,
-so this tests the start and the sampler, and not the model.
+so this tests the start and the sampler, and not the model. To save time, each chain stops at 1000 effective
+samples, and does not go on to refine its limit.
 """
 
 import io
 import sys
 import tempfile
+import time
 from contextlib import chdir, redirect_stdout
 from pathlib import Path
 
@@ -22,8 +24,8 @@ from mgemu_cobaya.cosmology import FIDUCIAL, GRAVITY_PARAMETER
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from direct_integration import integrate
 
-gravity, first, last, *brief = sys.argv[1:]
-DRAWS = 4000
+gravity, first, last = sys.argv[1:]
+DRAWS = 5000
 NEAR_GR = 0.15  # of the prior. As in `mgemu plot`, GR is excluded if that holds under 0.1% of the posterior.
 
 
@@ -41,27 +43,28 @@ def results(model, values, weights):
 
 
 rows = []
-print("seed   limit  near GR    pull |  direct: limit  near GR    pull  effective draws")
+print("seed   limit  near GR    pull |  direct: limit  near GR    pull  effective draws | CPU seconds")
 for seed in range(int(first), int(last) + 1):
     with tempfile.TemporaryDirectory() as folder, chdir(folder), redirect_stdout(io.StringIO()):
         assert main(["mock", "gr.h5", "--gravity", "GR", "--seed", str(seed)]) == 0
         assert main(["init", "gr.h5", "--gravity", gravity, "-o", "gr.yaml"]) == 0
         info = load_input_file("gr.yaml")
         [options] = info["sampler"].values()
-        options["seed"] = seed
-        if brief:
-            options |= {"effective_samples": int(brief[0]), "limit_error": 0.05, "Rminus1_stop": 0.05}
+        options |= {"seed": seed, "limit_error": 1}
+        start = time.process_time()
         _, sampler = run(info, no_mpi=True, debug=40)
-        samples, model = sampler.samples(), sampler.model
-        values, weights, effective = integrate(model, DRAWS)
-    chain = results(model, samples[samples.sampled_params].to_numpy(), np.ones(len(samples)))
-    rows.append([*chain, *results(model, values, weights)])
+        seconds, samples, model = time.process_time() - start, sampler.samples(), sampler.model
+        samples = samples[samples.sampled_params].to_numpy()
+        values, weights, effective = integrate(sampler, DRAWS)
+    assert sampler.converged
+    chain = results(model, samples, np.ones(len(samples)))
+    rows.append([*chain, *results(model, values, weights), effective, seconds])
     print(
-        "{:4} {:7.2f} {:8.3f} {:7.2f} | {:14.2f} {:8.3f} {:7.2f} {:8.0f}".format(seed, *rows[-1], effective),
+        "{:4} {:7.2f} {:8.3f} {:7.2f} | {:14.2f} {:8.3f} {:7.2f} {:16.0f} | {:11.0f}".format(seed, *rows[-1]),
         flush=True,
     )
 
-limits, shares, pulls, direct_limits, direct_shares, _ = np.transpose(rows)
+limits, shares, pulls, direct_limits, direct_shares, *_ = np.transpose(rows)
 print(f"GR is excluded by {np.sum(shares < 1e-3)} chains and {np.sum(direct_shares < 1e-3)} integrations.")
 print(f"The limits differ by {np.sqrt(np.mean((limits - direct_limits) ** 2)):.3f} dex rms.")
 print(f"S8's pulls have a mean of {pulls.mean():.2f} and an rms of {np.sqrt(np.mean(pulls**2)):.2f}.")

@@ -3,7 +3,7 @@
 Usage: python benchmarks/sampler_efficiency.py RUN_FILE [--mcmc SAMPLES]
 
 The time includes the model's start, the search and the tuning. mcmc starts as `mgemu init` would start it,
-and is not charged for that search. Its first 30% is dropped, as `mgemu plot` does.
+and is not charged for that search. Only its first tenth is dropped.
 """
 
 import argparse
@@ -41,9 +41,7 @@ samples = sampler.samples()
 names = samples.sampled_params
 values = np.repeat(samples[names].to_numpy(), samples["weight"].to_numpy(int), axis=0)
 chains = (
-    values[None, int(0.3 * len(values)) :]
-    if arguments.mcmc
-    else values.reshape(sampler.chains, -1, len(names))
+    values[None, len(values) // 10 :] if arguments.mcmc else values.reshape(sampler.chains, -1, len(names))
 )
 effective = effective_samples(chains)
 print(f"{effective.min():.0f} effective samples of {names[effective.argmin()]} in {seconds:.0f} CPU seconds:")

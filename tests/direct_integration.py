@@ -1,42 +1,106 @@
-"""A posterior by importance sampling on a grid of the strength of gravity, with no Markov chain.
+"""A posterior by importance sampling: independent draws, each weighted by the model itself.
 
-The search only shapes the proposal: the weights are exact whatever it finds, and their spread tells whether
-the proposal was good enough.
+The weights are exact whatever the proposal, and their spread tells whether it was good enough. Part of it is
+a broad mixture around a run's samples, thinned at random where the run's surrogate is low. The rest knows
+nothing of the run: it is the search's fits at every strength of gravity, so that a mode which the chains
+missed still gets its weight.
 """
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
-from scipy.special import log_softmax, logsumexp, ndtri, softmax
-from scipy.stats import multivariate_t
+from scipy.special import logsumexp, ndtr, ndtri, softmax
+from scipy.stats import multivariate_t, norm
+from sklearn.mixture import GaussianMixture
 
 from mgemu_cobaya.chains.scores import Scores
 from mgemu_cobaya.chains.search import search
+from mgemu_cobaya.emulators.halo_errors import WEAKER
+
+OF_SEARCH = 0.2  # its share of the draws
+PIECES, FREEDOM = 10, 6  # Student's t distributions around the samples
+CANDIDATES = 40  # from those, for each draw
 
 
-def integrate(model, count, seed=0):
-    """Values of shape (count, parameters), their weights, and the weights' effective number."""
-    rng, scores = np.random.default_rng(seed), Scores(model)
-    profile, k = search(model, rng), scores.strength
-    others = np.delete(np.arange(len(scores.names)), k)
-    middles, widths = (profile.edges[1:] + profile.edges[:-1]) / 2, np.diff(profile.edges)
-    # Every slice gets some draws, however light the search found it.
-    shares = np.sqrt(profile.weights) + 0.02
-    values, within, positions = [], [], []
-    for i, size in enumerate(np.ceil(count * shares / shares.sum()).astype(int) + 1):
-        proposal = multivariate_t(shape=profile.covariances[i][np.ix_(others, others)], df=8, seed=rng)
-        draws, offsets = np.tile(profile.centres[i], (size, 1)), proposal.rvs(size)
-        draws[:, others] += offsets
-        ln_likelihoods = [model.loglike(scores.values(draw), return_derived=False) for draw in draws]
-        ln_priors = -0.5 * (draws[:, others] ** 2).sum(axis=1)
-        within.append(ln_likelihoods + ln_priors - proposal.logpdf(offsets) - np.log(size))
-        # The integral is at the slice's middle. Its draws then stand for the whole slice.
-        positions.append(profile.edges[i] + widths[i] * (np.arange(size) + 0.5) / size)
-        draws[:, k] = ndtri(positions[-1])
-        values += map(scores.values, draws)
-    ln_density = PchipInterpolator(middles, list(map(logsumexp, within)))
-    ln_weights = [
-        log_softmax(own) + ln_density(where) + np.log(width)
-        for own, where, width in zip(within, positions, widths, strict=True)
+def integrate(sampler, count, seed=0):
+    """Values of shape (draws, parameters), their weights, and the weights' effective number."""
+    model, rng, scores = sampler.model, np.random.default_rng(seed), Scores(sampler.model)
+    samples = sampler.samples()[scores.names].to_numpy()
+    pieces = pieces_around(samples[:: 1 + len(samples) // 5000], CANDIDATES * count, seed)
+    profile = search(model, rng)
+    slices = [
+        (Slice(model, profile, i), 2 + int(OF_SEARCH * count * share))
+        for i, share in enumerate(profile.flattened)
     ]
-    weights = softmax(np.concatenate(ln_weights))
-    return np.array(values), weights, 1 / (weights @ weights)
+    surrogate, away = sampler._populations._moves[0].surrogate, -WEAKER[scores.names[scores.strength]]
+    knee = np.quantile(away * samples[:, scores.strength], 0.85)
+
+    def draw(parts):
+        values = np.vstack([part.rvs(size, rng) for part, size in parts])
+        return values[np.isfinite(ln_prior(model, values))]
+
+    def ln_density(parts, values):
+        return logsumexp([part.logpdf(values) + np.log(size) for part, size in parts], axis=0)
+
+    def ln_merits(values):
+        """The surrogate's weights, but larger around the limit, so that more of the draws go there."""
+        heights = surrogate.heights(scores.of(values)) + 1.5 * (away * values[:, scores.strength] > knee)
+        return heights + ln_prior(model, values) - ln_density(pieces, values)
+
+    candidates = draw(pieces)
+    merits = ln_merits(candidates)
+
+    def ln_chances(of_values):
+        return np.log(
+            np.clip((1 - OF_SEARCH) * count * np.exp(of_values - logsumexp(merits)), 0.1 / CANDIDATES, 1)
+        )
+
+    values = np.vstack(
+        [candidates[ln_chances(merits) > -rng.standard_exponential(len(merits))], draw(slices)]
+    )
+    of_pieces = ln_density(pieces, values) + ln_chances(ln_merits(values))
+    weights = softmax(list(map(model.logpost, values)) - np.logaddexp(of_pieces, ln_density(slices, values)))
+    return values, weights, 1 / (weights @ weights)
+
+
+def pieces_around(samples, count, seed):
+    """Distributions, and the number of draws from each."""
+    widths = samples.std(axis=0)
+    mixture = GaussianMixture(PIECES, tol=0.01, random_state=seed).fit(samples / widths)
+    return [
+        (
+            multivariate_t(mean * widths, covariance * np.outer(widths, widths), df=FREEDOM),
+            2 + int(count * share),
+        )
+        for mean, covariance, share in zip(
+            mixture.means_, mixture.covariances_, mixture.weights_, strict=True
+        )
+    ]
+
+
+def ln_prior(model, values):
+    return sum(prior.logpdf(column) for prior, column in zip(model.prior.pdf, values.T, strict=True))
+
+
+class Slice:
+    """The prior on one slice of the strength, times Student's t in the other scores around its fit."""
+
+    def __init__(self, model, profile, index):
+        self.model, self.scores, self.ends = model, Scores(model), profile.edges[index : index + 2]
+        self.others = others = np.delete(np.arange(model.prior.d()), self.scores.strength)
+        covariance = profile.covariances[index][np.ix_(others, others)]
+        self.scatter = multivariate_t(profile.centres[index, others], covariance, df=8)
+
+    def rvs(self, size, rng):
+        strengths = ndtri(rng.uniform(*self.ends, size))
+        return self.scores.values(
+            np.insert(self.scatter.rvs(size, rng), self.scores.strength, strengths, axis=1)
+        )
+
+    def logpdf(self, values):
+        scores = self.scores.of(values)
+        over_prior = self.scatter.logpdf(scores[:, self.others]) - norm.logpdf(scores[:, self.others]).sum(
+            axis=1
+        )
+        is_inside = np.searchsorted(self.ends, ndtr(scores[:, self.scores.strength])) == 1
+        return np.where(
+            is_inside, ln_prior(self.model, values) + over_prior - np.log(np.ptp(self.ends)), -np.inf
+        )

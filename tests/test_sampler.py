@@ -20,6 +20,7 @@ from scipy.stats import norm, truncnorm
 
 from mgemu_cobaya.chains.chain import load_chain
 from mgemu_cobaya.chains.sampling.convergence import Convergence, effective_samples
+from mgemu_cobaya.chains.sampling.surrogate import Surrogate
 from mgemu_cobaya.cli import main
 
 SAMPLER = "mgemu_cobaya.SurrogateSampler"
@@ -71,6 +72,9 @@ def test_a_known_posterior_reaches_getdist_and_post_processing():
         assert samples.mean(name) == pytest.approx(mean, abs=0.09 * error)
         assert samples.std(name) == pytest.approx(error, rel=0.1)
 
+    # A surrogate that closes the banana's valley gives a converged run without these ends.
+    assert np.mean(np.abs(samples["a"]) > 2) == pytest.approx(2 * norm.sf(2), abs=0.015)
+
     # Cobaya checks on loading that the columns of the priors and likelihoods add up.
     in_memory, written = sampler.samples(), load_chain("out/run")
     for column in in_memory.columns:
@@ -99,26 +103,43 @@ def test_a_start_in_a_minor_mode_of_gravity_does_not_hide_the_shelf():
     assert np.mean(samples["log10_fR0"] > -5.4) == pytest.approx(0.2, abs=0.04)
 
 
+def test_a_wrong_surrogate_and_a_wall_that_it_cannot_see_leave_the_samples_exact(monkeypatch):
+    """The surrogate is made to prefer a = 1. Some likelihoods write -1e30 for a posterior of zero."""
+    heights = Surrogate.heights
+    monkeypatch.setattr(Surrogate, "heights", lambda self, points: heights(self, points) + points[:, 0])
+    info = {
+        "likelihood": {"sentinel": "lambda a, b: -0.5 * b**2 if b < 1.5 else -1e30"},
+        "prior": {"wall": "lambda b: 0 if b > -0.5 else -np.inf"},
+        "params": {
+            "a": {"prior": {"dist": "norm", "loc": 0, "scale": 1}},
+            "b": {"prior": {"min": -5, "max": 5}},
+        },
+    }
+    samples = sample(info).samples()
+    assert samples["a"].mean() == pytest.approx(0, abs=0.1)
+    assert samples["b"].mean() == pytest.approx(truncnorm(-0.5, 1.5).mean(), abs=0.05)
+
+
 def test_the_upper_limit_on_a_gr_mock_is_that_of_direct_integration():
     assert main(["mock", "gr.h5", "--gravity", "GR", "--seed", "1"]) == 0
-    # Few parameters and a bounded run keep this quick. benchmarks/gr_mocks.py frees them all.
+    # Few parameters keep this quick. benchmarks/gr_mocks.py frees them all.
     info = load_input_file(str(ROOT / "yaml" / "fR.yaml"))
     info["likelihood"] = {"mgemu_likelihoods.Joint": {"data": "gr.h5"}}
-    info["params"] |= {"omegam": 0.31315, "h": 0.6737, "kappa": 0.51, "sigma_logM": 0.6915}
+    info["params"] |= {"h": 0.6737, "kappa": 0.51, "sigma_logM": 0.6915}
     sampler = sample(info, limit_error=0.015)
-    values, weights, effective = integrate(sampler.model, 4000)
-    assert effective > 400
     samples = sampler.samples()
     names = samples.sampled_params
+    values, weights, effective = integrate(sampler, 4000)
+    assert effective > 1500
     limit = np.quantile(values[:, names.index("log10_fR0")], 0.95, weights=weights, method="inverted_cdf")
     assert np.quantile(samples["log10_fR0"], 0.95) == pytest.approx(limit, abs=0.05)
     mean = weights @ values[:, names.index("S8")]
-    assert samples["S8"].mean() == pytest.approx(mean, abs=0.25 * samples["S8"].std())
+    assert samples["S8"].mean() == pytest.approx(mean, abs=0.12 * samples["S8"].std())
 
 
 def test_ranks_and_kills_change_no_sample():
     require("mpi4py")
-    options = {"max_samples": 480, "effective_samples": 10**6, "output_every": 0}
+    options = {"max_samples": 800, "effective_samples": 10**6, "output_every": 0}
     run(write_run("whole", **options), no_mpi=True, debug=40)
     run_file = write_run("killed", **options)
     # Once in the tuning and once in the sampling, with saves so frequent that a kill often meets one.

@@ -29,10 +29,8 @@ class Network:
         count, inputs = groups.shape
         sizes = (inputs, *_WIDTHS, outputs)
         self._seen = groups[:, :, None].astype(np.float32)
-        self._shapes: list[tuple[int, ...]] = [(count, *pair) for pair in pairwise(sizes)] + [
-            (count, 1, size) for size in _WIDTHS
-        ]
-        self._shapes.append((inputs + 1, outputs))
+        weights, biases = [(count, *pair) for pair in pairwise(sizes)], [(count, 1, size) for size in _WIDTHS]
+        self._shapes: list[tuple[int, ...]] = [*weights, *biases, (inputs + 1, outputs)]
         self._parameters = np.zeros(sum(map(np.prod, self._shapes)), np.float32)
         self._weights, self._biases, self._linear = self._views(self._parameters)
         for weight, bias in zip(self._weights, self._biases, strict=False):

@@ -32,7 +32,7 @@ def first_state(model: Model, chains: int, entropy: int) -> State:
     found: list[tuple[Array, Array]] = []
     for _ in range(_TRIES):
         draws = profile.draw(rng.multinomial(wanted, profile.flattened), scores.strength, rng)
-        found += filter(None, evaluate(model, scores, mpi.share(draws)))
+        found += filter(None, evaluate(model, scores, draws))
         if 2 * len(found) >= wanted:
             break
     else:
@@ -136,7 +136,7 @@ class Populations:
         state, members, strength = self.state, self._members[population], self._scores.strength
         rng, size = state.generator(_LEARNING, population, state.learnt_at), self._model.prior.d()
         examples = np.concatenate([state.seeds, *state.examples[members, : state.learnt_at]])
-        surrogate = Surrogate(self._scores, self._dependence, examples[np.isfinite(examples[:, -1])], rng)
+        surrogate = Surrogate(self._scores, self._dependence, examples, rng)
 
         visited = state.history[members, (state.learnt_at + 1) // 2 : state.learnt_at + 1, :size]
         # Draws of the search keep the covariance sound while the chains have been to few places.

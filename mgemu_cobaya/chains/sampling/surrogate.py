@@ -17,6 +17,7 @@ from mgemu_cobaya.chains.scores import Scores
 from mgemu_cobaya.numerics.arrays import Array
 
 _DEPTH = 20.0  # A point that is this much lower than usual, in ln L, has half the weight.
+_DEEPEST = 1e6  # One that is lower still is left out: some likelihoods give -1e30 for zero.
 _SMALL_ERROR = 0.3  # The loss is quadratic in smaller errors, and linear in larger ones.
 _UPDATES, _FEWEST_UPDATES, _MOST_UPDATES = 1.0, 400, 8000  # of the network: for each example, and in all
 
@@ -56,12 +57,12 @@ def principal_axes(residuals: Array, heights: Array, parameters: int) -> Array:
 
 
 class Surrogate:
-    """`examples` has a row for each point: its scores, its residuals along their axes, and its height."""
+    """Each row of `examples` has a point's scores, its residuals along their axes, and its height or NaN."""
 
     def __init__(
         self, scores: Scores, dependence: Dependence, examples: Array, rng: np.random.Generator
     ) -> None:
-        size = len(scores.names)
+        size, examples = len(scores.names), examples[examples[:, -1] > np.nanmax(examples[:, -1]) - _DEEPEST]
         places, residuals, heights = scores.places(examples[:, :size]), examples[:, size:-1], examples[:, -1]
         weights = _weights(heights, size)
         self._scores, self._middle = scores, np.average(places, axis=0, weights=weights)
