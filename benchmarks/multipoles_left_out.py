@@ -1,29 +1,42 @@
-"""The multipoles of our runs' mocks, with the velocities trained without each cosmology in turn.
+"""The multipoles of our runs' mocks, with the clustering and the velocities trained without each cosmology.
 
-The other emulators are the shipped ones. It takes about a minute.
+The other emulators are the shipped ones, which FORGE and BRIDGE set at z = 0. FOLDER keeps the weights, and
+a second run reuses them.
 
-python benchmarks/multipoles_left_out.py
+python benchmarks/multipoles_left_out.py FOLDER
 """
 
+import sys
 from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
-from train_velocities import trained
 
 from mgemu_cobaya import HaloEmulator
-from mgemu_cobaya.emulators.velocities import VelocityEmulator
 from mgemu_cobaya.training.own_runs import own_runs
+from mgemu_cobaya.training.pipeline import save_weights, train_weights
+from mgemu_cobaya.training.presets import PRESETS
+from mgemu_cobaya.training.training_set import TrainingSet
 from mgemu_cobaya.validation.multipoles import in_shells, of_heaviest, of_mock, rms_between, shares
 
 FEWEST = 15000  # galaxies in a box: with fewer, its own noise is over 3%
 RUNS = [run for run in own_runs() if run.galaxies]
 
 
-def compared():
+def trained_without(cosmology, folder):
+    if not (folder / cosmology).exists():
+        runs = [run for run in own_runs() if run.name.split("_")[0] != cosmology]
+        pairs = TrainingSet([replace(run, cumulative=None, xi_hm=None, concentration=None) for run in runs])
+        options = {"domain": HaloEmulator().matter.domain, "definitions": ["overdensity"], "report": str}
+        save_weights(train_weights(pairs, PRESETS["default"], **options), folder / cosmology)
+    return HaloEmulator(folder / cosmology)
+
+
+def compared(folder):
     """(run, sample, edges, model, measured, number of galaxies) for every sample of every run."""
-    emulator = HaloEmulator()
     for cosmology in dict.fromkeys(run.name.split("_")[0] for run in RUNS):
-        emulator.velocities = VelocityEmulator(trained(without=cosmology))
+        emulator = trained_without(cosmology, folder)
         for run in (run for run in RUNS if run.name.split("_")[0] == cosmology):
             halos = emulator.predict(run.cosmology, run.z)
             for name, mock in run.galaxies.items():
@@ -87,4 +100,4 @@ def main(rows):
 
 
 if __name__ == "__main__":
-    main(list(compared()))
+    main(list(compared(Path(sys.argv[1]))))

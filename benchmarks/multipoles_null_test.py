@@ -30,8 +30,8 @@ if "--from-1" in sys.argv:
 ALONE = dict.fromkeys(MULTIPOLE_KINDS, Multipole.default_cut)
 JOINT = ALONE | {"wp": (0.4, 30.0), "delta_sigma": (0.7, 30.0)}
 MOTIONS = {
-    "slow satellites": {"satellite_velocity": 0.7},
-    "fast satellites and centrals": {"satellite_velocity": 1.3, "central_velocity": 0.3},
+    "slow": {"satellite_velocity": 0.7},
+    "fast": {"satellite_velocity": 1.3, "central_velocity": 0.3},
     "redshift errors": {"redshift_error": 80.0},
 }
 SAMPLES = (("lowz", 0.25), ("lrg", 0.5))

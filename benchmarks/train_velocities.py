@@ -12,10 +12,9 @@ from mgemu_cobaya.training.presets import PRESETS
 from mgemu_cobaya.training.velocities import train_velocities
 
 
-def trained(without=None):
-    """On all our runs, or on all but those of one cosmology, such as "c1"."""
+def trained():
     emulator = HaloEmulator()
-    runs = [run for run in own_runs().having("velocity_moments") if run.name.split("_")[0] != without]
+    runs = own_runs().having("velocity_moments")
     job = Job(emulator.matter.domain, emulator.matter.predict, PRESETS["default"], 0, own_runs().source)
     return train_velocities(runs, job, emulator.predict)
 
