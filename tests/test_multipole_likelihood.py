@@ -10,9 +10,12 @@ from cobaya.yaml import yaml_dump_file, yaml_load_file
 from running import COSMOLOGY, THEORY
 
 from mgemu_cobaya import Analysis, Cosmology, HaloEmulator, SampleLikelihood
+from mgemu_cobaya.chains.forecast import forecast
+from mgemu_cobaya.chains.search import search
 from mgemu_cobaya.cli import main
 from mgemu_cobaya.inference.measurement_file import load_measurement, save_measurement
 from mgemu_cobaya.inference.mock import blank_probe, make_mock
+from mgemu_cobaya.inference.survey import Survey
 from mgemu_cobaya.probes import MULTIPOLE_KINDS
 
 EMULATOR = HaloEmulator()
@@ -93,6 +96,44 @@ def test_the_velocities_error_is_in_the_covariance_and_two_samples_share_it(path
     twice = {prefix + name: value for prefix in halves for name, value in point.items()}
     expected = Analysis(sample).log_likelihood(cosmology | point)
     assert Analysis(halves).log_likelihood(cosmology | twice) == pytest.approx(expected, rel=0.05)
+
+
+def test_rounding_does_not_pass_for_information(tmp_path):
+    """In a huge survey, the search and the forecast must find the errors that far wider steps give."""
+    probes = [blank_probe(kind) for kind in MULTIPOLE_KINDS]
+    save_measurement(
+        mock := make_mock("GR", HOD, 0.5, probes, Survey(volume=30)), path := tmp_path / "huge.h5"
+    )
+    widths = {
+        "omegam": 0.02,
+        "h": 0.02,
+        "S8": 0.01,
+        "log10_Mmin": 0.1,
+        "log10_M1": 0.1,
+        "alpha": 0.1,
+        "sigma_logM": 0.05,
+    }
+    priors = {
+        name: {"prior": {"dist": "norm", "loc": mock.truth[name], "scale": width}}
+        for name, width in widths.items()
+    }
+    likelihood = {"mgemu_likelihoods.Multipoles": {"data": str(path), "model_error": False}}
+    model = get_model({"theory": {THEORY: None}, "likelihood": likelihood, "params": HOD | priors})
+
+    analysis, names = Analysis(SampleLikelihood(mock, model_error=False)), list(model.prior.params)
+    moved = [
+        analysis.predict(mock.truth | {name: mock.truth[name] + widths[name] * np.array([0.05, -0.05])})
+        for name in names
+    ]
+    slopes = np.array([(above - below) / 0.1 for above, below in moved])
+    expected = np.sqrt(
+        np.linalg.inv(np.eye(len(names)) + slopes @ np.linalg.solve(mock.covariance, slopes.T)).diagonal()
+    )
+    found = forecast(model)
+    np.testing.assert_allclose(found.errors / found.prior_errors, expected, rtol=0.05)
+    np.testing.assert_allclose(
+        np.sqrt(search(model, np.random.default_rng(0)).covariances[0].diagonal()), expected, rtol=0.15
+    )
 
 
 def test_bad_runs_stop_with_the_cause(path):

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from cobaya.model import Model
 
+from mgemu_cobaya.chains.steps import derivative_steps
 from mgemu_cobaya.connectors.cobaya.likelihood import halo_likelihoods, mock_truth
 from mgemu_cobaya.inference.coupling import joint_residuals
 from mgemu_cobaya.numerics.arrays import Array
 
-_STEP = 1e-3  # of the prior's width
+_STEP, _WIDE_STEP = 1e-3, 1e-2  # of the prior's width
 
 
 @dataclass(frozen=True)
@@ -51,14 +52,15 @@ def forecast(model: Model, at: Mapping[str, float] | None = None) -> Forecast:
     if (outside := ~((point >= lowest) & (point <= highest))).any():
         raise ValueError(f"{names[outside.argmax()]} = {point[outside.argmax()]:g} is outside its prior")
     # A point on a prior's edge moves just inside, so that the differences can be central.
-    centre = np.clip(point, lowest + 3 * _STEP * widths, highest - 3 * _STEP * widths)
+    sizes = derivative_steps(model, _STEP, _WIDE_STEP)
+    centre = np.clip(point, lowest + 3 * sizes * widths, highest - 3 * sizes * widths)
 
     # The curvature of our likelihoods follows from first derivatives, and is free of the data's noise.
     ours = halo_likelihoods(model)
 
     def evaluate(steps: Array) -> float:
         """The ln L of the others, and of any external priors."""
-        result = model.logposterior(centre + _STEP * widths * steps)
+        result = model.logposterior(centre + sizes * widths * steps)
         if not np.isfinite(result.logpost):
             raise ValueError("the posterior is zero at or next to this point: choose another")
         others = [
@@ -76,10 +78,10 @@ def forecast(model: Model, at: Mapping[str, float] | None = None) -> Forecast:
         evaluate(0 * centre)  # Only the mean may carry information, so the covariance is held fixed.
         parts = [like.comparison.linearised(*like.current_inputs) for like in ours.values()]
         above, below = (zip(*map(signals, sign * unit), strict=True) for sign in (1, -1))
-        slopes = joint_residuals(parts, list(map(np.subtract, above, below))) / (2 * _STEP)
+        slopes = joint_residuals(parts, list(map(np.subtract, above, below))) / (2 * sizes[:, None])
         fisher += slopes @ slopes.T
     if len(ours) < len(model.likelihood) or model.prior.external:
-        fisher += _curvature(evaluate, unit) / _STEP**2
+        fisher += _curvature(evaluate, unit) / np.outer(sizes, sizes)
     return Forecast(names, point, np.linalg.inv(fisher) * np.outer(widths, widths), widths)
 
 

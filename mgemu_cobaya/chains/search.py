@@ -19,6 +19,7 @@ from scipy.special import log_softmax, ndtri, softmax
 
 from mgemu_cobaya.chains.residuals import own_likelihoods, rough, whitened
 from mgemu_cobaya.chains.scores import Scores, beyond_priors
+from mgemu_cobaya.chains.steps import derivative_steps
 from mgemu_cobaya.connectors.cobaya.theory import HaloTheory
 from mgemu_cobaya.numerics.arrays import Array
 
@@ -29,7 +30,7 @@ _CUTS = 8  # of a slice into three
 _HEAVIEST = 0.3  # the share of the posterior over which a slice is cut
 _NEGLIGIBLE = 1e-4  # and under which a peak is left unresolved
 _DRAWS = 24  # of each likelihood's own parameters, for one start
-_STEP = 1e-4
+_STEP, _WIDE_STEP = 1e-4, 3e-3
 _MOST_SATELLITES = 0.85  # With a larger share of satellites, no real sample is being described.
 _WALL = 100.0
 
@@ -251,12 +252,13 @@ class _Fitter:
 
         def slopes(step: Array) -> Array:
             here = residuals(step)
-            changes = np.column_stack([residuals(step + _STEP * axis) - here for axis in unit])
+            changes = np.column_stack([residuals(step + axis) - here for axis in np.diag(sizes)])
             # Beside a region of zero posterior, only the prior is known.
             changes[:, np.isnan(changes[0])] = 0
-            changes[prior_rows] = _STEP * unit
-            return changes / _STEP
+            changes[prior_rows] = np.diag(sizes)
+            return changes / sizes
 
+        sizes = derivative_steps(self._model, _STEP, _WIDE_STEP)[self._free]
         prior_rows = np.arange(first.size - len(self._satellites))[-len(unit) :]
         found = least_squares(residuals, 0 * unit[0], slopes, ftol=1e-3, max_nfev=40)
         return moved(found.x), found.jac

@@ -26,7 +26,7 @@ from mgemu_cobaya.galaxies.redshift_grid import (
     Spectra,
     directions,
 )
-from mgemu_cobaya.galaxies.survey_terms import VELOCITY_TERM_RANGES, SurveyTerms
+from mgemu_cobaya.galaxies.survey_terms import STREAMED_TERMS, VELOCITY_TERM_RANGES, SurveyTerms
 from mgemu_cobaya.halos.matter import MatterTables
 from mgemu_cobaya.halos.tables import HaloTables
 from mgemu_cobaya.halos.velocities import HEAVIER, LIGHTER, RARITY_GRID, shift_per_velocity
@@ -179,7 +179,7 @@ def _fine_to_coarse(layout: Layout) -> Array:
 # The last kernels made from each set of tables, with the survey terms that they were made for.
 _PAIRS: WeakKeyDictionary[HaloTables, tuple[tuple[float, ...], PairKernels]] = WeakKeyDictionary()
 _WINDOWS: WeakKeyDictionary[Kernels, tuple[tuple[float, ...], WindowKernels]] = WeakKeyDictionary()
-_of_pairs, _of_windows = attrgetter("assembly_bias", "exclusion_amplitude"), attrgetter(*VELOCITY_TERM_RANGES)
+_of_pairs, _of_windows = attrgetter(*STREAMED_TERMS), attrgetter(*VELOCITY_TERM_RANGES)
 
 
 def redshift_spectra(

@@ -44,6 +44,7 @@ VELOCITY_TERM_RANGES = {
     "satellite_velocity": (0.3, 2.0),
     "redshift_error": (0.0, 500.0),
 }
+STREAMED_TERMS = ("assembly_bias", "exclusion_amplitude")  # The haloes' streaming model depends on these.
 ALL_TERM_RANGES = SURVEY_TERM_RANGES | VELOCITY_TERM_RANGES
 PLAUSIBLE_TERMS |= VELOCITY_TERM_RANGES | {"central_velocity": (0.0, 1.0)}
 _of_kernels = attrgetter(

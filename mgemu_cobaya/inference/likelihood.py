@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 from mgemu_cobaya.cosmology import Domain, Gravity
 from mgemu_cobaya.emulators.halo_emulator import HaloEmulator
+from mgemu_cobaya.galaxies.survey_terms import VELOCITY_TERM_RANGES
 from mgemu_cobaya.halos.tables import HaloTables
 from mgemu_cobaya.inference.correlation import Part, Place
 from mgemu_cobaya.inference.coupling import Linearised
@@ -130,6 +131,11 @@ class Member(NamedTuple):
     likelihood: Likelihood
     prefix: str
     names: Collection[str]
+
+
+def use_velocities(likelihoods: Iterable[Likelihood]) -> bool:
+    """Whether any of them has a probe that feels how haloes and galaxies move."""
+    return any(VELOCITY_TERM_RANGES.keys() & likelihood.domain.keys() for likelihood in likelihoods)
 
 
 def checked_reference(

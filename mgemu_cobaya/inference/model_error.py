@@ -12,12 +12,11 @@ from functools import partial
 import numpy as np
 
 from mgemu_cobaya.cosmology import GRAVITY_PARAMETER, Cosmology
-from mgemu_cobaya.galaxies.survey_terms import VELOCITY_TERM_RANGES
 from mgemu_cobaya.halos.tables import HaloTables
 from mgemu_cobaya.inference.correlation import decorrelated
 from mgemu_cobaya.inference.coupling import Coupling, half_ln_det
 from mgemu_cobaya.inference.joint_covariance import describe_correlations, with_correlations
-from mgemu_cobaya.inference.likelihood import Errors, Inputs, Member, Parameters, Result
+from mgemu_cobaya.inference.likelihood import Errors, Inputs, Member, Parameters, Result, use_velocities
 from mgemu_cobaya.inference.reference_point import (
     Point,
     Reference,
@@ -126,7 +125,7 @@ class ModelError:
         """Each member's `error_scale` and modes. The nth copy is one error at every redshift."""
         redshifts = {z for member in self._members for z in member.likelihood.redshifts}
         central = {z: self._halos(point, z) for z in redshifts}
-        velocities = any(VELOCITY_TERM_RANGES.keys() & one.domain.keys() for one, *_ in self._members)
+        velocities = use_velocities(member.likelihood for member in self._members)
         copies = {
             z: [
                 copy

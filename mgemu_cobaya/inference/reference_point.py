@@ -13,9 +13,10 @@ from scipy.optimize import OptimizeResult, approx_fprime, least_squares
 from scipy.special import chdtrc, ndtri
 
 from mgemu_cobaya.cosmology import GRAVITY_PARAMETER, Cosmology, OutsideDomainError
+from mgemu_cobaya.galaxies.survey_terms import STREAMED_TERMS
 from mgemu_cobaya.halos.tables import HaloTables
 from mgemu_cobaya.inference.gaussian import Gaussian
-from mgemu_cobaya.inference.likelihood import Member
+from mgemu_cobaya.inference.likelihood import Member, use_velocities
 from mgemu_cobaya.numerics.arrays import Array
 from mgemu_cobaya.numerics.recent import Recent
 from mgemu_cobaya.numerics.spread import spread
@@ -26,7 +27,7 @@ Residuals = Mapping[int, Callable[[Array], Array]]  # for some members, from the
 _FITTED_COSMOLOGY = ("omegam", "h", "S8")
 _ROUGHNESS = 0.05  # stands in for the model error until that is known
 _PULL = 3.0  # towards neutral values, in units of a range. It settles what the data leave free.
-_STEP = 1e-4  # of a range, in derivatives. It is well above the rounding of the multipoles.
+_STEP, _WIDE_STEP = 1e-4, 1e-3  # of a range, in derivatives. The second clears the multipoles' rounding.
 _TRIALS = 48  # occupations that are tried, of which the best is refined
 # Satellites in heavy haloes look like satellites that reach far, and each can be a minimum of its own. The
 # first two starts are always tried, and the others while the best fit is doubtful.
@@ -212,6 +213,10 @@ class ReferenceFit:
         # The mean of K samples' parameters is pulled as one sample's is, and not K times as hard.
         pull = _PULL * (np.eye(len(names)) - common @ common.T + common * common.max(axis=0) @ common.T)
 
+        streams = use_velocities(member.likelihood for member in self._members)
+        is_felt = [name in self._emulator.ranges or name.endswith(STREAMED_TERMS) for name in names]
+        steps = np.where(is_felt, _WIDE_STEP if streams else _STEP, _STEP)
+
         def with_pull(unit: Array) -> Array:
             return np.append(
                 self._residuals(residuals, start | self._at(names, unit)), pull @ (unit - centre)
@@ -220,7 +225,7 @@ class ReferenceFit:
         options = {"bounds": (0, 1), "loss": "soft_l1", "f_scale": 5.0, "ftol": tolerance, "max_nfev": 40}
 
         def jacobian(unit: Array) -> Array:
-            return approx_fprime(unit, with_pull, np.where(unit < 0.5, _STEP, -_STEP))
+            return approx_fprime(unit, with_pull, np.where(unit < 0.5, steps, -steps))
 
         fit = least_squares(with_pull, self._unit(names, start), jacobian, **options)
         # Rounded, so that machines whose arithmetic differs in the last digit use one covariance.
