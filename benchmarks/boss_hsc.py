@@ -1,23 +1,24 @@
-"""Print the table of variations in docs/boss.md, from Laplace approximations and not from chains.
+"""Print the tables of variations in docs/boss.md. They take about 20 minutes of one core.
 
-Each row takes about half a minute. Usage: MGEMU_DATA=... python benchmarks/boss_hsc.py [part of a row's name]
+Usage: MGEMU_DATA=... python benchmarks/boss_hsc.py [a word of each row that is wanted]
 """
 
 import logging
 import sys
+from contextlib import chdir
 from dataclasses import replace
-from pathlib import Path
+from functools import cache
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from cobaya import run
 from cobaya.yaml import yaml_load_file
+from scipy.special import softmax
 from timing import ROOT
 
-from mgemu_cobaya.chains.best_fit import assess
+from mgemu_cobaya.chains.best_fit import assess, maximise
 from mgemu_cobaya.chains.chain import build_model
 from mgemu_cobaya.chains.run_file import new_run
-from mgemu_cobaya.chains.scores import Scores
-from mgemu_cobaya.chains.search import search
 from mgemu_cobaya.connectors.cobaya.likelihood import halo_likelihoods
 from mgemu_cobaya.inference.measurement_file import save_measurement
 from mgemu_cobaya.readers import read_measurement
@@ -26,134 +27,141 @@ SAMPLES = {
     name: yaml_load_file(str(ROOT / "yaml" / "boss_hsc" / f"{name}.yaml"))
     for name in ("lowz", "cmass1", "cmass2")
 }
-CUTS = {"wp": [1.9, 30], "delta_sigma": [3, 30]}
+SHORT = {"effective_samples": 400, "Rminus1_stop": 0.03, "limit_error": 0.05, "seed": 1}
+LIMITS = {"fR": ("log10_fR0", 0.95), "nDGP": ("log10_H0rc", 0.05)}
+
+CUTS = {"scale_cuts": {"wp": [1.9, 30], "delta_sigma": [3, 30]}}
 SMALL_SCALES = {"scale_cuts": {"wp": [0.5, 30], "delta_sigma": [0.1, 30]}}
 CALIBRATION = {"shear_bias": (0.0, 0.01), "source_z_shift": (0.0, 0.1)}
-FREE_AMPLITUDE = {"shear_bias": (0.0, 0.3), "source_z_shift": 0.0}
-KNOWN_GALAXIES = {"assembly_bias": 1.0, "baryon_amplitude": 1.0, "off_fraction": 0.0, "off_radius": 0.0}
+FREE_AMPLITUDE = {"shear_bias": (0.0, 0.3)}
+KNOWN = {"assembly_bias": 1.0, "baryon_amplitude": 1.0, "off_fraction": 0.0, "off_radius": 0.0}
 
-
-def with_lensing(**changes):
-    return lambda name, data: data | {"delta_sigma": data["delta_sigma"] | changes}
-
-
-def independent(name, data):
-    block = data["delta_sigma"]["covariance"]
-    return with_lensing(covariance=block["blocks"][block["block"] - 1][0])(name, data)
-
-
-def spread_sources(name, data):
-    """From z = 0.75, where the authors cut their photometric redshifts, with a mean of 1.2."""
-    z = np.linspace(0.75, 4, 131)
-    np.savetxt(path := FOLDER / "sources.txt", np.c_[z, np.exp(-z / 0.45)])
-    return with_lensing(z_source=None, source_nz=str(path))(name, data)
-
-
-# For each row: the likelihoods' options, the survey terms, and what changes in each sample's data.
-VARIATIONS = {
-    "As above": {},
-    "No lensing": {"options": {"probes": ["number_density", "wp"], "scale_cuts": {"wp": CUTS["wp"]}}},
-    "Both probes from 8 Mpc/h": {"options": {"scale_cuts": {"wp": [8, 30], "delta_sigma": [8, 30]}}},
-    "Both probes to 80 Mpc/h": {"options": {"scale_cuts": {"wp": [1.9, 80], "delta_sigma": [3, 80]}}},
-    "All small scales": {"options": SMALL_SCALES},
-    "Sources at 1.0": {"data": with_lensing(z_source=1.0)},
-    "Sources at 1.4": {"data": with_lensing(z_source=1.4)},
-    "Sources spread": {"data": spread_sources},
-    "No magnification": {"data": with_lensing(magnification_slope=1)},
-    "Independent samples": {"data": independent},
-    "Exact calibration": {"terms": dict.fromkeys(CALIBRATION, 0.0)},
-    "Free amplitude": {"terms": FREE_AMPLITUDE},
-    "Mock": {"mock": True},
-    "Known galaxies": {"terms": KNOWN_GALAXIES},
-    "Known galaxies, small scales": {"terms": KNOWN_GALAXIES, "options": SMALL_SCALES},
-    "Known galaxies, small scales, free amplitude": {
-        "terms": KNOWN_GALAXIES | FREE_AMPLITUDE,
-        "options": SMALL_SCALES,
-    },
-    "Known galaxies, small scales, mock": {"terms": KNOWN_GALAXIES, "options": SMALL_SCALES, "mock": True},
-    "Small scales, free amplitude": {"terms": FREE_AMPLITUDE, "options": SMALL_SCALES},
-    "Small scales, mock": {"options": SMALL_SCALES, "mock": True},
+# The likelihoods' options, and the survey terms.
+SCALES = {
+    "The authors' cuts": (CUTS, CALIBRATION),
+    "No lensing": ({"probes": ["number_density", "wp"], "scale_cuts": {"wp": [1.9, 30]}}, {}),
+    "From 8 Mpc/h": ({"scale_cuts": {"wp": [8, 30], "delta_sigma": [8, 30]}}, CALIBRATION),
+    "All small scales": (SMALL_SCALES, CALIBRATION),
+}
+LOW_LENSING = {
+    "Low lensing, the authors' cuts": (CUTS, {}),
+    "Low lensing, small scales": (SMALL_SCALES, {}),
+    "Low lensing, small scales, galaxies taken as known": (SMALL_SCALES, KNOWN),
 }
 
 
-class Posterior:
-    """One Gaussian, in the priors' normal scores, for each slice of the strength of gravity."""
+def run_info(gravity, options, terms, sources=SAMPLES, planck=True):
+    data = {name: read_measurement(source) for name, source in sources.items()}
+    return new_run(gravity, sources, data, options, terms, planck)
 
-    def __init__(self, gravity, planck, sources, options, terms):
-        data = {name: read_measurement(source) for name, source in sources.items()}
-        self.model = build_model(new_run(gravity, sources, data, options, terms, planck))
-        self.scores, rng = Scores(self.model), np.random.default_rng(0)
-        self.profile = search(self.model, rng)
-        self.best = self.scores.values(self.profile.centres[self.profile.best])
-        draws = self.profile.draw(rng.multinomial(4000, self.profile.weights), self.scores.strength, rng)
-        self.draws = np.array([self.scores.values(draw) for draw in draws])
+
+class Chain:
+    def __init__(self, info):
+        sampler = run(info | {"sampler": {"mgemu_cobaya.SurrogateSampler": SHORT}}, debug=logging.ERROR)[1]
+        self.model, self.samples = sampler.model, sampler.products()["sample"]
+        self.points = np.column_stack([self.samples[name] for name in self.model.prior.params])
+        self.weights = np.array(self.samples["weight"])
 
     def mean(self, name, digits=3):
-        if name not in self.scores.names:
-            return ""
-        values = self.draws[:, self.scores.names.index(name)]
-        return f"{values.mean():.{digits}f} +- {values.std():.{digits}f}"
+        return f"{self.samples[name].mean():.{digits}f} +- {self.samples[name].std():.{digits}f}"
 
-    def limit(self, level):
-        """The ln of the density is interpolated between the slices' middles."""
-        edges, positions = self.profile.edges, np.linspace(0, 1, 2001)
-        ln_densities = self.profile.log_masses - np.log(np.diff(edges))
-        densities = np.exp(
-            np.interp(positions, (edges[1:] + edges[:-1]) / 2, ln_densities - ln_densities.max())
-        )
-        prior = self.model.prior.pdf[self.scores.strength]
-        return f"{prior.ppf(np.interp(level, densities.cumsum() / densities.sum(), positions)):.2f}"
+    def limit(self, gravity, weights=1.0):
+        name, level = LIMITS[gravity]
+        return np.quantile(self.samples[name], level, weights=self.weights * weights, method="inverted_cdf")
+
+    def weights_for(self, info):
+        """They make the samples stand for another run that has the same parameters."""
+        model = build_model(info)
+        after = np.array([model.loglike(point, return_derived=False) for point in self.points])
+        weights = softmax(after + np.array(self.samples["chi2"]) / 2)
+        assert 1 / weights.dot(weights) > 0.3 * weights.size, "the posteriors differ too much to reweight"
+        return weights
+
+    def best_fit(self):
+        start = self.points[np.argmin(self.samples["minuslogpost"])]
+        return maximise(self.model, start, self.points.std(axis=0))
 
     def goodness(self):
-        """The model is taken as linear in the parameters, so the draws are brought close to the fit."""
-        centre, covariance = self.profile.centres[0], self.profile.covariances[0]
-        steps = np.random.default_rng(0).multivariate_normal(0 * centre, covariance, 300) / 100
-        near = np.array([self.scores.values(centre + step) for step in steps])
-        fit = assess(self.model, self.best, near)[0].whole_run
-        fit = replace(fit, dof=fit.size - 100**2 * (fit.size - fit.dof))
-        return f"{fit.chi2:.0f} / {fit.dof:.0f}"
+        fit = assess(self.model, self.best_fit(), self.points[:: len(self.points) // 300])[0].whole_run
+        return f"{fit.chi2:.0f} / {fit.dof:.0f}, {fit.probability:.0%}"
 
     def noiseless_mocks(self):
         """Files that hold the best fit in place of the fitted data, with the same covariance."""
-        self.model.logposterior(self.best)
-        paths = {}
+        self.model.logposterior(self.best_fit())
         for name, like in halo_likelihoods(self.model).items():
             data, model = like.sample.measurement, like.current_state["prediction"]
             probes = tuple(replace(probe, values=model[data.slices[probe.kind]]) for probe in data.probes)
-            paths[name] = str(FOLDER / f"{name}.h5")
-            save_measurement(replace(data, probes=probes), paths[name], overwrite=True)
-        return paths
+            save_measurement(replace(data, probes=probes), f"{name}.h5", overwrite=True)
+        return {name: f"{name}.h5" for name in SAMPLES}
 
 
-def row(options=None, terms=None, data=None, mock=False):
-    sources = {name: data(name, one) if data else one for name, one in SAMPLES.items()}
-    options = {"scale_cuts": CUTS} | (options or {})
-    terms = {} if "probes" in options else CALIBRATION | (terms or {})
-    in_gr = Posterior("GR", True, sources, options, terms)
-    if mock:
-        sources = in_gr.noiseless_mocks()
-    cells = (
-        ["", "", ""]
-        if mock
-        else [
-            Posterior("GR", False, sources, options, terms).mean("S8"),
-            in_gr.goodness(),
-            in_gr.mean("shared_shear_bias", 2)
-            if terms.get("shear_bias") == FREE_AMPLITUDE["shear_bias"]
-            else "",
-        ]
+@cache
+def chain_of(row, gravity, planck=True):
+    return Chain(run_info(gravity, *SCALES[row], planck=planck))
+
+
+def scales_row(row):
+    alone = chain_of(row, "GR", planck=False)
+    limits = (f"{chain_of(row, gravity).limit(gravity):.2f}" for gravity in LIMITS)
+    return [alone.mean("S8"), chain_of(row, "GR").goodness(), *limits]
+
+
+def low_lensing_row(row):
+    """The limit on f(R) from the data, with a free lensing amplitude, and from a mock in GR."""
+    options, terms = LOW_LENSING[row]
+    same = [name for name, case in SCALES.items() if case == (options, terms | CALIBRATION)]
+    as_given, in_gr = (
+        chain_of(same[0], gravity) if same else Chain(run_info(gravity, options, terms | CALIBRATION))
+        for gravity in ("fR", "GR")
     )
-    limits = {"fR": 0.95, "nDGP": 0.05}
-    return cells + [
-        Posterior(gravity, True, sources, options, terms).limit(level) for gravity, level in limits.items()
-    ]
+    free = Chain(run_info("fR", options, terms | FREE_AMPLITUDE))
+    mock = Chain(run_info("fR", options, terms | CALIBRATION, in_gr.noiseless_mocks()))
+    limits = (f"{chain.limit('fR'):.2f}" for chain in (as_given, free, mock))
+    return [*limits, free.mean("shared_shear_bias", 2), in_gr.goodness()]
+
+
+def spread_sources(lensing):
+    """From z = 0.75, where the authors cut their photometric redshifts, with a mean of 1.2."""
+    z = np.linspace(0.75, 4, 131)
+    np.savetxt("sources.txt", np.c_[z, np.exp(-z / 0.45)])
+    return {"z_source": None, "source_nz": "sources.txt"}
+
+
+def own_block(lensing):
+    return {"covariance": lensing["covariance"]["blocks"][lensing["covariance"]["block"] - 1][0]}
+
+
+# What changes in each sample's description of its lensing.
+CHANGES = {
+    "Reweighted: sources at z = 1.0": lambda lensing: {"z_source": 1.0},
+    "Reweighted: sources at z = 1.4": lambda lensing: {"z_source": 1.4},
+    "Reweighted: sources spread from z = 0.75": spread_sources,
+    "Reweighted: no magnification": lambda lensing: {"magnification_slope": 1},
+    "Reweighted: independent samples": own_block,
+}
+
+
+def reweighted_row(row):
+    """How S8 without Planck, and the two limits, move from those of the first row of `SCALES`."""
+    sources = {
+        name: data | {"delta_sigma": data["delta_sigma"] | CHANGES[row](data["delta_sigma"])}
+        for name, data in SAMPLES.items()
+    }
+    first = next(iter(SCALES))
+    alone = chain_of(first, "GR", planck=False)
+    weights = alone.weights_for(run_info("GR", *SCALES[first], sources, planck=False))
+    cells = [f"{weights.dot(alone.samples['S8']) - alone.samples['S8'].mean():+.3f}"]
+    for gravity in LIMITS:
+        chain = chain_of(first, gravity)
+        weights = chain.weights_for(run_info(gravity, *SCALES[first], sources))
+        cells.append(f"{chain.limit(gravity, weights) - chain.limit(gravity):+.2f}")
+    return cells
 
 
 if __name__ == "__main__":
     logging.disable(logging.INFO)
-    print("| | S8 without Planck | chi2 / dof in GR | shear bias | log10_fR0 < | log10_H0rc > |")
-    with TemporaryDirectory() as name:
-        FOLDER = Path(name)
-        for label, variation in VARIATIONS.items():
-            if not sys.argv[1:] or any(word in label for word in sys.argv[1:]):
-                print(f"| {label} | {' | '.join(row(**variation))} |", flush=True)
+    with TemporaryDirectory() as folder, chdir(folder):
+        for rows, cells in ((SCALES, scales_row), (CHANGES, reweighted_row), (LOW_LENSING, low_lensing_row)):
+            for row in rows:
+                if not sys.argv[1:] or any(word in row for word in sys.argv[1:]):
+                    print(f"| {row} | {' | '.join(cells(row))} |", flush=True)
