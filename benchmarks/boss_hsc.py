@@ -1,4 +1,4 @@
-"""Print the tables of variations in docs/boss.md. They take about 20 minutes of one core.
+"""Print the tables of variations in docs/boss.md. They take about 15 minutes of one core.
 
 Usage: MGEMU_DATA=... python benchmarks/boss_hsc.py [a word of each row that is wanted]
 """

@@ -1,4 +1,4 @@
-# n_g and w_p of three BOSS samples in f(R) gravity. docs/boss.md walks through it.
+# n_g and w_p of three BOSS samples in f(R) gravity. docs/boss.md says what it can tell.
 #   MGEMU_DATA=... mpirun -n 2 cobaya-run yaml/boss_fR.yaml
 #   mgemu plot chains/boss_fR
 theory:
