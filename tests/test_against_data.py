@@ -12,8 +12,13 @@ import pytest
 from cobaya.input import load_input_file
 from conftest import ROOT
 from scipy.optimize import brentq, least_squares
+from scipy.special import chdtrc
 
 from mgemu_cobaya import Cosmology, HaloEmulator, HaloModel, SampleLikelihood, Zheng07
+from mgemu_cobaya.chains.chain import build_model
+from mgemu_cobaya.chains.residuals import own_likelihoods, whitened
+from mgemu_cobaya.chains.scores import Scores
+from mgemu_cobaya.chains.search import search
 from mgemu_cobaya.cosmology import FIDUCIAL
 from mgemu_cobaya.galaxies.observables import xi_matrix
 from mgemu_cobaya.galaxies.occupation import FIDUCIAL_HOD
@@ -111,6 +116,17 @@ def reduced_chi2(data, free):
 def test_boss_clustering_is_fitted_in_gr(name):
     data = load_input_file(str(ROOT / "yaml/boss_fR.yaml"))["likelihood"][name]["data"]
     assert reduced_chi2(data, Zheng07.plausible) < 1.35
+
+
+def test_boss_and_hsc_are_fitted_in_gr_with_planck():
+    info = load_input_file(str(ROOT / "yaml/boss_hsc_fR.yaml"))
+    info["theory"]["mgemu_cobaya.HaloTheory"]["gravity"] = "GR"
+    del info["params"]["log10_fR0"]
+    model = build_model(info)
+    model.logposterior(Scores(model).values(search(model, np.random.default_rng(0)).centres[0]))
+    residuals = whitened(own_likelihoods(model))
+    # Of the 78 values and Planck's 5, a chain shows that the parameters use up about 11.
+    assert chdtrc(72, residuals @ residuals) > 0.01
 
 
 def test_lowz_lensing_is_fitted_in_gr():

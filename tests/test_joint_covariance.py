@@ -7,6 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from cobaya import post
+from cobaya import run as run_cobaya
+from cobaya.log import LoggedError
 from cobaya.model import get_model
 from running import COSMOLOGY, HOD, JOINT, THEORY
 from scipy.linalg import block_diag
@@ -17,6 +20,8 @@ from mgemu_cobaya.analysis.sample import SampleLikelihood
 from mgemu_cobaya.chains.best_fit import assess
 from mgemu_cobaya.chains.forecast import forecast
 from mgemu_cobaya.chains.residuals import own_likelihoods, whitened
+from mgemu_cobaya.clusters.likelihood import ClusterLikelihood
+from mgemu_cobaya.clusters.mock import make_cluster_mock
 from mgemu_cobaya.inference.joint_covariance import share_covariance
 from mgemu_cobaya.inference.measurement_file import load_measurement, save_measurement
 from mgemu_cobaya.inference.mock import blank_probe, make_mock
@@ -260,6 +265,25 @@ def test_cobaya_agrees_with_python_and_recomputes_only_the_sample_that_moved(sur
             key for key in before if model.likelihood[key].current_state["prediction"] is not before[key]
         ]
         assert moved == {"S8": [], "a_alpha": ["a"], "b_alpha": ["b"]}.get(name, ["a", "b", "c"])
+
+
+def test_post_processing_cannot_split_correlated_samples(survey):
+    info = cobaya_info(with_covariance(write_survey(survey), "whole"), ["S8"], model_error=False)
+    updated, sampler = run_cobaya(info | {"sampler": {"evaluate": {"N": 2}}})
+    changes = {"remove": {"likelihood": ["a"]}, "suffix": "new"}
+    with pytest.raises(LoggedError, match="share one model error or covariance"):
+        post(updated | {"post": changes}, sampler.products()["sample"])
+
+
+def test_beside_cluster_counts_a_vanishing_correlation_changes_nothing(survey):
+    blocks = block_diag(*(survey[1][i : i + 9, i : i + 9] for i in (0, 9, 18)))
+    clusters = ClusterLikelihood(make_cluster_mock("fR"), EMULATOR, "fR")
+    found = []
+    for covariance in (blocks, blocks + 1e-9 * survey[1]):
+        run = Analysis({"sz_": clusters} | analysis(share_covariance(survey[0], covariance)).samples)
+        found.append(run.log_likelihood(POINT | {"sz_mass_bias": 1.0, "sz_mass_scatter": 0.2}))
+    assert "One covariance" in run.model_error([*POINT, "sz_mass_bias", "sz_mass_scatter"]).describe()[-1]
+    assert found[1] == pytest.approx(found[0], abs=1e-6)
 
 
 def test_shared_terms_are_those_of_every_sample(survey):
