@@ -73,8 +73,10 @@ def fit_neutrinos(runs: Sequence[NeutrinoRun]) -> Weights:
     def sigma8_errors(fitted: Sequence[float]) -> Array:
         return np.array([sigma8_ratio(run.cold, fitted) - run.sigma8_ratio for run in runs])
 
+    with np.errstate(invalid="ignore"):  # A trial step to a negative scale gives NaN, and is then shortened.
+        fit = least_squares(lambda fitted: (power_errors(fitted) * _WEIGHTS).ravel(), _POWER_GUESS)
     # Rounding, far below the residuals, keeps the solver's last digits out of the weights.
-    power = least_squares(lambda fitted: (power_errors(fitted) * _WEIGHTS).ravel(), _POWER_GUESS).x.round(4)
+    power = fit.x.round(4)
     sigma8 = least_squares(sigma8_errors, _SIGMA8_GUESS, gtol=None).x.round(3)
     errors = power_errors(power)[..., _OBSERVED]
     provenance = {
