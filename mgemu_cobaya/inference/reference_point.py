@@ -29,11 +29,12 @@ _ROUGHNESS = 0.05  # stands in for the model error until that is known
 _PULL = 3.0  # towards neutral values, in units of a range. It settles what the data leave free.
 _STEP, _WIDE_STEP = 1e-4, 1e-3  # of a range, in derivatives. The second clears the multipoles' rounding.
 _TRIALS = 48  # occupations that are tried, of which the best is refined
-# Satellites in heavy haloes look like satellites that reach far, and each can be a minimum of its own. The
-# first two starts are always tried, and the others while the best fit is doubtful.
+# Satellites in heavy haloes look like satellites that reach far, and a soft cut in mass like a low one. Each
+# can be a minimum of its own. The first two starts are always tried, and the rest while the fit is doubtful.
 _STARTS: tuple[Point, ...] = (
     {},
     {"satellite_extent": 1.6},
+    {"sigma_logM": 1.1, "exclusion_amplitude": 1.3},
     {"satellite_extent": 1.8, "satellite_amplitude": 1.0, "exclusion_amplitude": 1.35},
     {"satellite_extent": 1.25, "satellite_amplitude": 2.2},
     {"satellite_extent": 0.9, "satellite_amplitude": 0.5, "exclusion_amplitude": 0.85},
@@ -173,7 +174,7 @@ class ReferenceFit:
         rough = self._rough
         for prefix in dict.fromkeys(self._members[i].prefix for i in rough):
             point = self._fit_occupation(
-                {i: rough[i] for i in rough if self._members[i].prefix == prefix}, point
+                {i: rough[i] for i in rough if self._members[i].prefix == prefix}, point, held
             )
         names = [name for name in self._ranges if name in point and name not in held]
         return self._refit(self._minimise(rough, point, names, tolerance=0.03)[0])
@@ -188,13 +189,13 @@ class ReferenceFit:
         modes = self._errors(point)
         return {i: data.with_errors(modes[i]).residual for i, data in self._data.items()}
 
-    def _fit_occupation(self, residuals: Residuals, point: Point) -> Point:
+    def _fit_occupation(self, residuals: Residuals, point: Point, held: Collection[str]) -> Point:
         """From the best of occupations spread over their plausible ranges, with the rest as in `point`."""
         members = [self._members[i] for i in residuals]
         needed = {
             prefix + name for likelihood, prefix, _ in members for name in likelihood.required_parameters
         }
-        if not (names := [name for name in self._ranges if name in needed]):
+        if not (names := [name for name in self._ranges if name in needed and name not in held]):
             return point
 
         def cost(trial: Point) -> float:
