@@ -156,3 +156,15 @@ def test_a_flat_posterior_is_no_limit_from_the_data():
 def test_edges(density, reached):
     values = np.linspace(0, 1, 50_001)
     assert edges_reached(values, density(values), (0.0, 1.0)) == reached
+
+
+@pytest.mark.parametrize("name", RANGES)
+def test_a_light_strong_mode_that_the_samples_miss_qualifies_the_limit_flat_in_the_strength(name):
+    shelf, grid = likelihood_of(name, 0.0), np.linspace(*RANGES[name], 1000)
+    mode = 0.01 * norm.pdf(grid, RANGES[name][SIGNS[name] > 0], 0.1)
+    given = name, markov_chain(shelf, name, 5000, 1), StrengthPrior.flat(name, *RANGES[name]), 0.0
+    assert gravity_limit(*given, rough=Weighted(grid, shelf(grid))).flat_in_strength.or_else is None
+    missed = gravity_limit(*given, rough=Weighted(grid, shelf(grid) + mode))
+    exact = integrated(lambda x: np.interp(x, grid, shelf(grid) + mode) * 10.0 ** (SIGNS[name] * x), name)
+    assert missed.flat_in_strength.or_else == pytest.approx(exact, abs=0.02)
+    assert f"may weaken that to about {exact:.1f}" in "".join(missed.describe())

@@ -1,6 +1,6 @@
 """What a chain says of the strength of the fifth force."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,17 +18,25 @@ _FEWEST_VISITS = 10
 _DECISIVE_CHI2 = 10
 _LEAST_OVERLAP = 0.01  # the efficiency with which one prior's samples can stand for another's
 _FEWEST_REWEIGHTED = 20
+_MISSED = 0.4  # dex by which a rough posterior must be looser to show that the samples miss a mode
 
 
 @dataclass(frozen=True)
 class Bounds:
-    """A 95% limit, or a central 95% interval if there is a `weak` bound, which is the one on GR's side."""
+    """A 95% limit, or a central 95% interval if there is a `weak` bound, which is the one on GR's side.
+
+    `or_else` is roughly where a mode that the samples cannot measure would put the strong bound.
+    """
 
     name: str
     weak: Estimate | None
     strong: Estimate
+    or_else: float | None = None
 
     def __str__(self) -> str:
+        return self._range() + (f" (or {self.or_else:.1f})" if self.or_else is not None else "")
+
+    def _range(self) -> str:
         if self.weak is None:
             return f"{self.name} {'<' if WEAKER[self.name] < 0 else '>'} {self.strong.value:.2f}"
         low, high = sorted((self.weak.value, self.strong.value))
@@ -44,7 +52,13 @@ class Bounds:
         else:
             low, high = sorted((self.weak.value, strong.value))
             linear, error = f"{10**low:.3g} < {symbol} < {10**high:.3g}", max(self.weak.error, strong.error)
-        return f"{self}, or {linear} (Monte Carlo error {error:.2f} dex)"
+        text = f"{self._range()}, or {linear} (Monte Carlo error {error:.2f} dex)"
+        if self.or_else is None:
+            return text
+        return (
+            f"{text}.\nA strong mode that is too light for this chain to measure may weaken that to about "
+            f"{self.or_else:.1f}: run a chain with that prior before you quote it"
+        )
 
 
 @dataclass(frozen=True)
@@ -136,9 +150,17 @@ class GravityLimit:
 
 
 def gravity_limit(
-    name: str, samples: Weighted, prior: StrengthPrior, weakest_node: float, delta_chi2: float | None = None
+    name: str,
+    samples: Weighted,
+    prior: StrengthPrior,
+    weakest_node: float,
+    delta_chi2: float | None = None,
+    rough: Weighted | None = None,
 ) -> GravityLimit:
-    """From the samples of log10_fR0 or log10_H0rc, which were drawn under `prior`."""
+    """From the samples of log10_fR0 or log10_H0rc, which were drawn under `prior`.
+
+    `rough` is an approximation of their posterior that covers all of the prior's range.
+    """
     prior_strong, prior_weak = prior.ends[:: WEAKER[name]]
     border = prior_weak + _END * (prior_strong - prior_weak)
     offered = prior.share(prior_weak, border)
@@ -157,7 +179,7 @@ def gravity_limit(
 
         return Bounds(name, at(0.025), at(0.975)) if two_sided else Bounds(name, None, at(0.95))
 
-    def under(power: int) -> Bounds | None:
+    def under(power: int, samples: Weighted) -> Bounds | None:
         """A prior whose density goes as f_R0, or 1 / (H0 r_c), to this power."""
         grid = np.linspace(*prior.ends, 200)
         wanted, on_grid = (
@@ -170,12 +192,20 @@ def gravity_limit(
             return None
         return bounds_of(reweighted)
 
-    bounds = bounds_of(samples)
+    bounds, flat_in_strength = bounds_of(samples), under(1, samples)
+    # That prior makes a strong mode a hundred times heavier, so one that no chain visited can set its limit.
+    with_mode = under(1, rough) if rough and flat_in_strength else None
+    if (
+        flat_in_strength
+        and with_mode
+        and WEAKER[name] * (flat_in_strength.strong.value - with_mode.strong.value) > _MISSED
+    ):
+        flat_in_strength = replace(flat_in_strength, or_else=with_mode.strong.value)
     return GravityLimit(
         name=name,
         bounds=bounds,
-        flat_in_logarithm=under(0),
-        flat_in_strength=under(1),
+        flat_in_logarithm=under(0, samples),
+        flat_in_strength=flat_in_strength,
         evidence=None if undersampled else evidence_against_gr(name, samples, prior),
         prior_weak=prior_weak,
         prior_strong=prior_strong,

@@ -13,6 +13,8 @@ from cobaya.yaml import yaml_load_file
 
 from mgemu_cobaya.chains.best_fit import Fit, assess, maximise
 from mgemu_cobaya.chains.chain import Chain, build_model
+from mgemu_cobaya.chains.monte_carlo import Weighted
+from mgemu_cobaya.chains.search import search
 from mgemu_cobaya.chains.strength_prior import StrengthPrior
 from mgemu_cobaya.connectors.cobaya.boltzmann import boltzmann_codes
 from mgemu_cobaya.connectors.cobaya.likelihood import mock_truth
@@ -25,7 +27,8 @@ class BestFit:
     """`delta_chi2` is how much worse the best fit is at the GR end of the prior.
 
     `stale` are the derived columns that the run's model does not reproduce. `other_chi2` is -2 ln L
-    of each likelihood that has no `Fit`, such as the Planck prior.
+    of each likelihood that has no `Fit`, such as the Planck prior. `rough_strengths` is the posterior of
+    the strength of gravity as the search has it.
     """
 
     point: dict[str, float]
@@ -35,6 +38,7 @@ class BestFit:
     stale: list[str]
     labels: dict[str, str]
     other_chi2: dict[str, float]
+    rough_strengths: Weighted | None
 
 
 def _model_of(chain: Chain) -> Model:
@@ -81,13 +85,23 @@ def refit(chain: Chain, gravity: str, prior: StrengthPrior | None) -> BestFit:
         best, delta_chi2 = _against_gr(
             model, best, scales, prior.sampled, prior.positions[-1 if WEAKER[gravity] > 0 else 0]
         )
+    rough = _rough_strengths(model, gravity) if is_fast and gravity in names else None
     count, weights = (500 if is_fast else 25), chain.weights.cumsum()
     draws = points[np.searchsorted(weights, weights[-1] * (np.arange(count) + 0.5) / count)]
     point = dict(zip(names, best.tolist(), strict=True))
     fits, labels = assess(model, best, draws), model.parameterization.labels()
     others = model.loglikes(best, as_dict=True, return_derived=False)
     others = {name: -2 * others[name] for name in others if name not in ("one", *(fit.name for fit in fits))}
-    return BestFit(point, fits, mock_truth(model), delta_chi2, stale, labels, others)
+    return BestFit(point, fits, mock_truth(model), delta_chi2, stale, labels, others, rough)
+
+
+def _rough_strengths(model: Model, gravity: str) -> Weighted:
+    profile, positions = search(model, np.random.default_rng(0)), np.linspace(0, 1, 1002)[1:-1]
+    ln_densities = np.maximum(profile.log_masses - profile.log_masses.max(), -100) - np.log(
+        np.diff(profile.edges)
+    )
+    densities = np.exp(np.interp(positions, (profile.edges[1:] + profile.edges[:-1]) / 2, ln_densities))
+    return Weighted(model.prior.pdf[model.prior.params.index(gravity)].ppf(positions), densities)
 
 
 def _stale_columns(chain: Chain, row: int, derived: Mapping[str, float]) -> list[str]:

@@ -82,7 +82,8 @@ def report(chain: Chain) -> Report:
     limit = None
     if prior:
         weakest = emulator.abundance.weakest_node[name]
-        limit = gravity_limit(name, chain.weighted(name), prior, weakest, best.delta_chi2 if best else None)
+        checks = (best.delta_chi2, best.rough_strengths) if best else (None, None)
+        limit = gravity_limit(name, chain.weighted(name), prior, weakest, *checks)
         if not known:
             limit = replace(limit, flat_in_logarithm=None, flat_in_strength=None, evidence=None)
 
