@@ -66,12 +66,12 @@ def laplace(data, gravity, priors, seed=0):
 
         # The default step of the derivatives is under the rounding of the multipoles.
         fit = least_squares(residuals, start, bounds=(0, 1), ftol=1e-3, max_nfev=30, diff_step=1e-3)
-        start, covariance = fit.x, np.linalg.inv(fit.jac.T @ fit.jac)
-        steps = rng.multivariate_normal(0 * start, covariance, 4000, method="cholesky")
+        start, (_, curvatures, axes) = fit.x, np.linalg.svd(fit.jac, full_matrices=False)
+        steps = rng.normal(size=(4000, start.size)) / curvatures @ axes
         steps = steps[(np.abs(start + steps - 0.5) < 0.5).all(axis=1)]
         # The gradient is not zero where the fit stops at a prior's edge. The pull is taken out again.
         ln_weight = 2 * np.square(start + steps - 0.5).sum(axis=1) - steps @ fit.grad
-        ln_weights.append(ln_weight - fit.cost + (np.linalg.slogdet(covariance)[1] - gaussian.penalty) / 2)
+        ln_weights.append(ln_weight - fit.cost - np.log(curvatures).sum() - gaussian.penalty / 2)
         units.append(start + steps)
         strengths.append(weaker + (stronger - weaker) * rng.uniform(size=len(steps)))
     weights = softmax(np.concatenate(ln_weights))
