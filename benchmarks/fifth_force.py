@@ -36,6 +36,8 @@ VARIANTS = {
     "default": {},
     SHIPPED: {},
     "longer-steps": {"steps": 30},
+    "shorter-steps": {"steps": 120},
+    "finer-mesh": {"mesh": 4},
     "softer": {"pair_force": PairForce(softening=0.08)},
 }
 
@@ -57,8 +59,10 @@ def final_state(folder, n, model, variant="default"):
     variant = "default" if (model, variant) == ("GR", SHIPPED) else variant
     if not (path := Path(folder) / f"{model}_{n}_{variant}.hdf5").exists():
         start, initial = time.process_time(), initial_conditions(FIDUCIAL, float(n), n, 1, amplitudes="fixed")
+        options = dict(VARIANTS[variant])
+        mesh = n * options.pop("mesh", 2)
         with screening_of(variant):
-            write_snapshot(*evolve(initial, with_gravity(FIDUCIAL, model), 2 * n, **VARIANTS[variant]), path)
+            write_snapshot(*evolve(initial, with_gravity(FIDUCIAL, model), mesh, **options), path)
         print(f"  {path.stem} took {time.process_time() - start:.0f} s", flush=True)
     return read_snapshot(path)
 

@@ -3,7 +3,7 @@
     NUMBA_NUM_THREADS=1 python benchmarks/populate.py [box size in Mpc/h]
 
 The galaxies are the fiducial ones, in unclustered haloes, and a tenth of the particles follow them.
-It needs Corrfunc, from PyPI or conda-forge.
+It needs Corrfunc from PyPI, which pip builds for this processor. That of conda-forge is 3 times slower.
 """
 
 import sys
@@ -59,6 +59,7 @@ def tree_counts(lenses, particles, radii, regions):
 print(f"{len(galaxies)} galaxies in {count} haloes")
 ours("loading or compiling the kernels", xi_edges=[0.1, 0.2])
 ours("xi_gg", xi_edges=edges["xi_gg"])
+ours("multipoles", multipole_edges=edges["xi_0"])
 wp = ours("w_p, with its jackknife", wp_edges=edges["wp"]).values[1:]
 for kind in (np.float32, np.float64):
     x, y, z = galaxies.redshift_space.T.astype(kind, order="C")

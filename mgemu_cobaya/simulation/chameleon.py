@@ -11,6 +11,8 @@ full-approximation multigrid cycles.
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from mgemu_cobaya.cosmology import HUBBLE_DISTANCE
 from mgemu_cobaya.halos.growth import compton_wavenumber, log10_scalaron
 from mgemu_cobaya.simulation.cells import Cells
@@ -138,6 +140,7 @@ class Chameleon:
         self._omegam, self._log10_fR0, self._tolerance = omegam, log10_fR0, tolerance
         self._cell_size = cell_size
         self._field: DeviceArray = None
+        self.precision = np.dtype(float if self._constants(1.0)[1] < _WEAKEST else f32)
 
     def _constants(self, a: float) -> tuple[float, float]:
         z = 1 / a - 1
@@ -151,7 +154,7 @@ class Chameleon:
         if stiffness > _STIFFEST:
             return None
         if self._field is None:
-            self._field = xp.ones((len(delta) + 2,) * 3, float if self._constants(1.0)[1] < _WEAKEST else f32)
+            self._field = xp.ones((len(delta) + 2,) * 3, self.precision)
         equation = _Equation(delta, f32(coupling), f32(stiffness), f32(stiffness))
         last_change = math.inf
         for _ in range(_MAX_CYCLES):

@@ -11,6 +11,7 @@ from pydantic import Field, NonNegativeInt
 
 from mgemu_cobaya.cosmology import FIDUCIAL, Cosmology
 from mgemu_cobaya.numerics.options import Count, Number, OneOrMore, Plain, checked, mapping_of, naming
+from mgemu_cobaya.simulation.chameleon import Chameleon
 from mgemu_cobaya.simulation.halo_finder import LINKING_LENGTH, check_linking_length
 from mgemu_cobaya.simulation.initial_conditions import (
     Amplitudes,
@@ -81,7 +82,10 @@ class Plan:
         return own | self.cosmology.parameters
 
     def require_memory(self) -> None:
-        require_memory_to_run(self.name, self.particles**3, self.mesh**3, self.cosmology.gravity != "GR")
+        cosmology, field_bytes = self.cosmology, 0 if self.cosmology.gravity == "GR" else 4
+        if cosmology.log10_fR0 is not None:
+            field_bytes = Chameleon(cosmology.omegam, cosmology.log10_fR0, self.box / self.mesh).precision.itemsize
+        require_memory_to_run(self.name, self.particles**3, self.mesh**3, field_bytes)
 
     def start(self) -> Snapshot:
         return initial_conditions(

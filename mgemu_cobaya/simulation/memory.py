@@ -7,7 +7,8 @@ from pathlib import Path
 from mgemu_cobaya.simulation.device import GPU, xp
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
-_PYTHON = 4e8  # bytes
+_PYTHON = 3e8  # bytes
+_GPU_TRANSFORMS = 8  # bytes a node: an allowance for cuFFT's work space, which was not measured
 
 
 def _host_memory() -> float:
@@ -32,8 +33,10 @@ def _require(job: str, for_kernels: float, on_host: float) -> None:
             )
 
 
-def require_memory_to_run(name: str, particles: int, nodes: int, fifth_force: bool) -> None:
-    _require(f"the run {name}", 130 * particles + (28 if fifth_force else 18) * nodes, 100 * particles)
+def require_memory_to_run(name: str, particles: int, nodes: int, field_bytes: int) -> None:
+    """`field_bytes` is the size of one value of the fifth force's field, and 0 in GR."""
+    for_forces = 50 * particles + ({0: 12, 4: 18, 8: 30}[field_bytes] + _GPU_TRANSFORMS * GPU) * nodes
+    _require(f"the run {name}", max(for_forces, 120 * particles), 60 * particles)
 
 
 def require_memory_to_measure(name: str, particles: int, nodes: int, finding_haloes: bool) -> None:

@@ -74,6 +74,8 @@ class RunFolder:
 
     def begin(self) -> None:
         """What is to be replaced goes first: a killed run must not leave old outputs under new settings."""
+        for path in self.path.glob(".partial-*"):
+            path.unlink()
         if self.overwrite:
             for z in self.plan.redshifts:
                 for path in self._files(z):

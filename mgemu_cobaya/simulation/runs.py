@@ -14,7 +14,7 @@ from mgemu_cobaya.halos.measured import Role
 from mgemu_cobaya.numerics.options import number
 from mgemu_cobaya.numerics.storage import PathLike
 from mgemu_cobaya.simulation.gadget import read_box, read_catalogue, read_snapshot
-from mgemu_cobaya.simulation.halo_finder import find_haloes
+from mgemu_cobaya.simulation.halo_finder import find_spheres
 from mgemu_cobaya.simulation.initial_conditions import without_fifth_force
 from mgemu_cobaya.simulation.snapshot import Box, HaloCatalogue, Snapshot
 
@@ -65,7 +65,8 @@ class Run:
     def read(self, velocities: bool = False, ids: bool = False) -> tuple[Snapshot, HaloCatalogue]:
         """Without a catalogue, our own finder gives the haloes."""
         if self.catalogue is None:
-            return find_haloes(replace(read_snapshot(self.snapshot, ids=ids), box=self.box))
+            snapshot = replace(read_snapshot(self.snapshot, ids=ids), box=self.box)
+            return snapshot, find_spheres(snapshot)
         haloes = read_catalogue(self.catalogue, self.snapshot)
         snapshot = read_snapshot(self.snapshot, velocities, ids)
         haloes.members(snapshot)  # refuses the catalogue of another run

@@ -263,7 +263,7 @@ def _list_members(
             for j in span(first, last):
                 dx, dy, dz = offset(cells, j, x, y, z)
                 inside = dx * dx + dy * dy + dz * dz < spheres[RADIUS, i] ** 2
-                if inside and _relative_velocity(cells, j, bulk)[3] < fastest[i]:
+                if inside and (not len(fastest) or _relative_velocity(cells, j, bulk)[3] < fastest[i]):
                     if len(members):
                         members[ends[i]] = j
                     ends[i] += 1
@@ -273,9 +273,10 @@ def members_of(cells: Cells, spheres: DeviceArray, circular: float | None) -> tu
     """The number of points in each sphere, and their rows, sphere by sphere. Any unit of length will do.
 
     With `circular`, the circular speed of a sphere of radius 1, those that only pass through are left out.
+    Without it, the points need no velocities.
     """
     count = spheres.shape[1]
-    fastest = xp.full(count, _ANY_SPEED) if circular is None else _FASTEST * (circular * spheres[RADIUS]) ** 2
+    fastest = xp.empty(0, f32) if circular is None else _FASTEST * (circular * spheres[RADIUS]) ** 2
     lengths = xp.zeros(count, np.int64)
     _list_members(count, cells, spheres, fastest, lengths, xp.empty(0, np.int32))
     members = xp.empty(int(lengths.sum()), np.int32)

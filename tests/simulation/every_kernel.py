@@ -34,6 +34,7 @@ def results(count=150, mesh=8):
         found[name] = getattr(groups, name)
     some, edges, matter = snapshot.take(np.arange(0, count, 3)), np.geomspace(0.1, 1.0, 6), Matter(snapshot)
     found["members"] = np.sort(matter.some_members(groups, 0.5)[1])
+    found["inside"] = np.sort(matter.inside(groups, np.arange(2))[1])
     found["around"] = matter.volumes(groups.positions, np.arange(2), 2, edges)
     found["cylinders"] = auto_pairs(some.positions, box.size, edges, 2, 2.0)
     found["multipoles"] = auto_pairs(some.positions, box.size, edges, 2, terms=LEGENDRE)

@@ -95,7 +95,7 @@ def test_other_settings_never_mix_with_a_finished_run(tmp_path, capsys):
 def test_a_run_beyond_the_jobs_memory_is_refused_before_any_starts(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "2000")
     assert run(tmp_path, design=DESIGN.replace("S8: 0.85", "particles: 256")) == 1
-    assert "high/GR needs about 6.7 GB of memory, and has 2.1 GB" in capsys.readouterr().err
+    assert "high/GR needs about 3.8 GB of memory, and has 2.1 GB" in capsys.readouterr().err
     assert not (tmp_path / "runs").exists()
 
 

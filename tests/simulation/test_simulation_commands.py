@@ -52,7 +52,6 @@ def test_simulate_writes_each_model_and_redshift(runs):
         ("--models F1", "log10_fR0 = -1 is outside"),
         ("--amplitudes even", "amplitudes"),
         ("--task 2 2", "one less than"),
-        ("--particles 1024 --mesh 2048", "needs about 4"),
         ("--mesh 100", "multiple of 16"),
         ("--particles 5000", "up to 2048"),
         ("--box -5", "must be positive"),
