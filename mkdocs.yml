@@ -86,6 +86,7 @@ nav:
       - speed.md
   - Go further:
       - simulations.md
+      - solver.md
       - training.md
       - membership.md
       - extending.md

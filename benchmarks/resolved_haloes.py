@@ -16,11 +16,9 @@ from mgemu_cobaya.training.training_set import TrainingSet
 
 MASSES = np.array([12.5, 13.0, 13.5, 14.0])
 RADII = np.array([0.7, 2.0, 5.0, 10.0])  # the edges of three ranges, in Mpc/h
-LEGEND = (
-    f"n(>M) at log10 M = {MASSES}; xi_hh down to 10^-3 (h/Mpc)^3, between {RADII} Mpc/h; xi_hm down to 10^-3.5,\n"
-    "at 0.2 and 1 Mpc/h; P(k) at 1 h/Mpc; and for overdensity haloes, their dispersion at 10^13.3, their\n"
-    "infall over 2 to 10 Mpc/h, and the lrg mock's DeltaSigma at 1 Mpc/h"
-)
+LEGEND = f"""n(>M) at log10 M = {MASSES}; xi_hh down to 10^-3 (h/Mpc)^3, between {RADII} Mpc/h;
+xi_hm down to 10^-3.5, at 0.2 and 1 Mpc/h; P(k) at 1 h/Mpc; and for overdensity haloes, their dispersion at
+10^13.3, their infall over 2 to 10 Mpc/h, and the lrg mock's DeltaSigma at 1 Mpc/h"""
 
 
 def at(x, nodes, values):
@@ -46,7 +44,10 @@ def statistics(run):
         lighter = moments.log10_density[np.triu_indices(moments.log10_density.size)[1], None]
         weights = moments.pairs * (lighter <= -3) * (moments.r > 2) * (moments.r < 10)
         values.append(at([13.3], run.dispersion.log10_mass, run.dispersion.values))
-        values += [[np.average(moments.values[0], weights=weights)], at([1.0], lensing.edges[1:], lensing.values)]
+        values += [
+            [np.average(moments.values[0], weights=weights)],
+            at([1.0], lensing.edges[1:], lensing.values),
+        ]
     return np.concatenate(values)
 
 
@@ -73,7 +74,9 @@ for run in small:
     shipped = like(run, run.cosmology)
     if run.cosmology.gravity == "GR":
         ratio = statistics(run) / np.mean(shipped, axis=0) - 1
-        noise = np.std(shipped, axis=0, ddof=1) / np.mean(shipped, axis=0) * np.sqrt(512**3 / run.volume)
+        noise = (
+            np.std(shipped, axis=0, ddof=1) / np.abs(np.mean(shipped, axis=0)) * np.sqrt(512**3 / run.volume)
+        )
         print(f"  over the shipped runs, less 1: {ratio}\n  noise:                         {noise}")
     else:
         (gr,) = (statistics(one) for one in twins if one.cosmology == run.gr_cosmology)

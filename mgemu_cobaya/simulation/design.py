@@ -84,7 +84,9 @@ class Plan:
     def require_memory(self) -> None:
         cosmology, field_bytes = self.cosmology, 0 if self.cosmology.gravity == "GR" else 4
         if cosmology.log10_fR0 is not None:
-            field_bytes = Chameleon(cosmology.omegam, cosmology.log10_fR0, self.box / self.mesh).precision.itemsize
+            field_bytes = Chameleon(
+                cosmology.omegam, cosmology.log10_fR0, self.box / self.mesh
+            ).precision.itemsize
         require_memory_to_run(self.name, self.particles**3, self.mesh**3, field_bytes)
 
     def start(self) -> Snapshot:
