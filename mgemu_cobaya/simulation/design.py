@@ -128,6 +128,11 @@ def read_design(path: Path, overrides: Mapping[str, Any]) -> list[Plan]:
         design = checked("design", content, _DESIGN)
         if not design.get("runs"):
             raise ValueError("it must list one or more `runs`")
+        for entry in (content.get("defaults") or {}, *content["runs"]):
+            if blank := [key for key, value in entry.items() if value is None]:
+                raise ValueError(
+                    f"{blank[0]} is left blank: give its value, or remove it to take the default"
+                )
         for index, entry in enumerate(design["runs"], start=1):
             if not re.fullmatch(r"\w[\w.+-]*", name := entry.pop("name", "")):
                 raise ValueError(

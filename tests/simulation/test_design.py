@@ -106,6 +106,7 @@ def test_a_run_beyond_the_jobs_memory_is_refused_before_any_starts(tmp_path, mon
         ("S8: 0.85", "S8: 0.85, S8: 0.8", "S8 is given twice"),
         ("S8: 0.85", "S8: 3", "high: S8 = 3 is outside"),
         ("S8: 0.85", "S8: '0,85'", "S8"),
+        ("S8: 0.85", "S8: ", "S8 is left blank"),
         ("name: high", "name: Low", "share the folder low/gr"),
         ("name: high", "name: ../high", "run 2 needs a `name`"),
         ("N1]", "DGP]", "'DGP' is not GR"),

@@ -6,6 +6,8 @@ from painting import nfw_mass, paint
 
 from mgemu_cobaya.cli import main
 from mgemu_cobaya.cosmology import FIDUCIAL
+from mgemu_cobaya.inference.measurement_file import load_measurement
+from mgemu_cobaya.simulation.gadget import read_snapshot
 from mgemu_cobaya.simulation.gadget_writer import write_catalogue, write_snapshot
 from mgemu_cobaya.simulation.halo_statistics import Binning, measure_haloes
 from mgemu_cobaya.simulation.nfw import ConcentrationFit
@@ -176,3 +178,26 @@ def test_a_faulty_listing_is_refused(foreign, tmp_path, capsys, old, new, messag
     assert measure(foreign, LISTING.replace(old, new), tmp_path / "set.h5") == 1
     assert message in capsys.readouterr().err
     assert not (tmp_path / "set.h5").exists()
+
+
+def test_a_snapshot_needs_a_catalogue_or_velocities(foreign, tmp_path, capsys):
+    assert measure(foreign, LISTING.replace("  catalogue: groups.hdf5\n", ""), tmp_path / "set.h5") == 0
+    for run in TrainingSet.load(tmp_path / "set.h5"):
+        assert np.interp(13.2, run.cumulative.log10_mass, run.cumulative.values) * SIZE**3 == pytest.approx(
+            32
+        )
+    write_snapshot(replace(read_snapshot(foreign / "snap.hdf5"), velocities=None), foreign / "still.hdf5")
+    assert measure(foreign, LISTING.replace("snap.hdf5", "still.hdf5"), tmp_path / "other.h5") == 1
+    assert "has no velocities" in capsys.readouterr().err
+    words = ["measure", str(foreign / "runs.yaml"), "--halo-definition", "groups"]
+    assert main([*words, "--out", str(tmp_path / "other.h5")]) == 0
+
+
+def test_populate_finds_overdensity_haloes_for_a_subfind_catalogue(foreign, tmp_path, capsys):
+    words = ["populate", str(foreign / "groups.hdf5"), "--halo-definition", "overdensity", "--set", "S8=0.8"]
+    words += ["--softening", "0.005", "--multipoles", "1", "8", "3", "--out", str(tmp_path / "mock.h5")]
+    assert main(words) == 1
+    assert "give --snapshot" in capsys.readouterr().err
+    assert main([*words, "--snapshot", str(foreign / "snap.hdf5")]) == 0
+    mock = load_measurement(tmp_path / "mock.h5")
+    assert mock.model_options["halo_definition"] == "overdensity" and "xi_4" in mock.kinds
