@@ -57,15 +57,19 @@ class Joint(HaloLikelihood):
     sources: str | None
     comparison: SampleComparison
     _latex = LATEX
-    _derived_tag = ""
+
+    @classmethod
+    def _derived_tag(cls, sources: object) -> str:
+        """Cobaya lets one component alone derive a name, so those that share a prefix need a tag."""
+        return ""
 
     @classmethod
     def get_modified_defaults(cls, defaults: dict[str, Any], input_options: Any = None) -> dict[str, Any]:
         options = {**defaults, **(input_options or {})}
         prefix = checked("prefix", options["prefix"] or "", str)
+        tag = cls._derived_tag(options["sources"])
         defaults["params"] = {
-            prefix + cls._derived_tag + name: {"latex": label(name, prefix, LATEX), "derived": True}
-            for name in DERIVED
+            prefix + tag + name: {"latex": label(name, prefix, LATEX), "derived": True} for name in DERIVED
         }
         return defaults
 
@@ -78,7 +82,7 @@ class Joint(HaloLikelihood):
             self._fitted = self._measurement.to_fit(checked_probes(self.probes), self.scale_cuts).probes
             self._shared_names = shared_names(self.sources)
         self.prefix, self.redshifts = self.prefix or "", [self._measurement.z]
-        self._derived = [(self.prefix + self._derived_tag + name, name) for name in DERIVED]
+        self._derived = [(self.prefix + self._derived_tag(self.sources) + name, name) for name in DERIVED]
 
     def get_can_support_params(self) -> Iterable[str]:
         return list(map(self.run_name, parameter_names(occupation_class(self.occupation), self._fitted)))
@@ -138,4 +142,6 @@ class Multipoles(Joint):
 class DeltaSigma(Joint):
     """A Gaussian likelihood of the galaxy-galaxy lensing profile alone."""
 
-    _derived_tag = "lens_"  # Cobaya lets one component alone derive a name, and XiGG or Wp may be there too.
+    @classmethod
+    def _derived_tag(cls, sources: object) -> str:
+        return f"lens_{sources}_" if sources else "lens_"

@@ -297,6 +297,28 @@ def test_shared_terms_are_those_of_every_sample(survey):
         shared.predict(POINT | {"a_shear_bias": 0.01})
 
 
+def test_one_sample_of_lenses_behind_three_bins_of_sources(survey):
+    blanks = [replace(blank_probe("delta_sigma", (0.5, 30, 9)), z_source=z) for z in (0.8, 1.1, 1.5)]
+    mocks = [
+        make_mock("GR", GR | HOD, 0.4, [blank], seed=i, emulator=EMULATOR) for i, blank in enumerate(blanks)
+    ]
+    bins, blocks = share_covariance(mocks, survey[1]), {}
+    for name, kind, one in zip(REDSHIFTS, ("Joint", "DeltaSigma", "DeltaSigma"), bins, strict=True):
+        save_measurement(one, f"{name}.h5")
+        blocks[name] = {"class": f"mgemu_likelihoods.{kind}", "data": f"{name}.h5", "sources": name}
+        blocks[name] |= {"model_error": False}
+    biases = {"a_shear_bias": 0.0, "b_shear_bias": 0.02, "c_shear_bias": -0.03}
+    model = get_model(
+        {"theory": {THEORY: {"gravity": "GR"}}, "likelihood": blocks, "params": GR | HOD | biases}
+    )
+    signal = Analysis(SampleLikelihood(mocks[0], EMULATOR, model_error=False)).predict(GR | HOD)
+    residual = np.concatenate(
+        [signal * (1 + m) - one.values for m, one in zip(biases.values(), bins, strict=True)]
+    )
+    found = model.loglike({}, return_derived=False)
+    assert -2 * found == pytest.approx(residual @ np.linalg.solve(survey[1], residual))
+
+
 def test_the_search_the_forecast_and_the_goodness_of_fit_use_it(survey):
     described, sampled = with_covariance(write_survey(survey), "whole"), ("S8", "a_alpha", "hsc_shear_bias")
     model, point = get_model(cobaya_info(described, sampled)), POINT | SHARED
