@@ -6,6 +6,7 @@ from itertools import pairwise
 import h5py
 import numpy as np
 import pytest
+from numpy.polynomial import Legendre
 from scipy.integrate import quad
 from scipy.special import eval_legendre
 
@@ -84,12 +85,25 @@ def test_a_cut_in_rp_that_ends_the_integral(galaxies):
     assert found[1, 0] < 0 < Predictor(probes_in(EDGES), Z, REFERENCE)(galaxies)[4]
 
 
-def test_a_cut_in_rp_that_drops_cells_as_pycorr_does(galaxies):
-    expected, mu_edges = [], np.linspace(0, 1, 41)
-    for lower, upper in pairwise(EDGES):
-        end = mu_edges[lower * np.sqrt(1 - mu_edges**2) >= 1.0].max()
-        expected.append(measured(galaxies, lower, upper, lambda s, end=end: end) / end)
-    assert_predicts(galaxies, probes_in(EDGES, rp_cut=1.0, mu_bins=40), expected)
+def summed_over_cells(galaxies, lower, upper, count, rp_cut):
+    """As pycorr does, from the mean of xi in each of `count` cells from mu = -1 to 1."""
+    (x, radial), (y, angular), edges = gauss_legendre(6), gauss_legendre(12), np.linspace(-1, 1, count + 1)
+    s = lower + (upper - lower) * x[:, None, None]
+    outer = np.maximum(-edges[:-1], edges[1:])
+    mu = np.abs(outer[:, None] - 2 / count * y**2)
+    xi = observed(galaxies, s * np.sqrt(1 - mu**2), s * mu) @ (2 * y * angular)
+    xi = np.average(xi, axis=0, weights=radial * s.ravel() ** 2)
+    kept = lower * np.sqrt(1 - outer**2) >= rp_cut
+    weights = np.array([(2 * ell + 1) * np.diff(Legendre.basis(ell).integ()(edges)) for ell in (0, 2, 4)])
+    return weights[:, kept] @ xi[kept] / np.diff(edges)[kept].sum()
+
+
+@pytest.mark.parametrize(("count", "rp_cut"), [(10, None), (39, None), (200, None), (80, 1.0), (19, 1.0)])
+def test_multipoles_from_cells_in_mu_and_a_cut_that_drops_cells(galaxies, count, rp_cut):
+    expected = [summed_over_cells(galaxies, *ends, count, rp_cut or 0.0) for ends in pairwise(EDGES)]
+    found = assert_predicts(galaxies, probes_in(EDGES, rp_cut=rp_cut, mu_bins=count / 2), expected)
+    pair_by_pair = Predictor(probes_in(EDGES, rp_cut=rp_cut), Z, REFERENCE)(galaxies).reshape(3, -1)
+    assert np.abs(shares(found - pair_by_pair, found)).max() > 0.008
 
 
 def test_wp_in_a_short_cylinder_of_the_reference_cosmology(galaxies):

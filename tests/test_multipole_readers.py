@@ -6,6 +6,7 @@ import h5py
 import numpy as np
 import pytest
 import sacc
+from scipy.linalg import block_diag
 from scipy.special import eval_legendre
 
 from mgemu_cobaya.inference.measurement import Probe
@@ -55,7 +56,7 @@ def write_pycorr(mode="smu", autocorr=True):
     np.savetxt("poles.txt", np.column_stack([S, S, *XI, *ERRORS.reshape(3, 8)]), header=header + names)
     columns = {f"xi_{ell}": f"corr{ell}(s)" for ell in (0, 2, 4)} | {"radius": "savg"}
     columns |= {f"error_{ell}": f"std{ell}(s)" for ell in (0, 2, 4)}
-    return {"file": "poles.txt", "columns": columns, "bins": EDGES.tolist()}
+    return {"file": "poles.txt", "columns": columns, "bins": EDGES.tolist(), "mu_bins": 100}
 
 
 def test_a_column_for_each_order_and_the_measurement_file():
@@ -70,6 +71,8 @@ def test_a_column_for_each_order_and_the_measurement_file():
 def test_pycorr_with_a_covariance_a_correlation_matrix_or_its_errors_alone():
     section = write_pycorr()
     assert_is_the_truth(read(**section))
+    with pytest.raises(ValueError, match="give `mu_bins`"):
+        read(**section | {"mu_bins": None})
     np.savetxt("correlation.txt", CORRELATION)
     assert_is_the_truth(read(**section, covariance="correlation.txt"))
     np.testing.assert_allclose(read(**section, covariance=None).covariance, np.diag(ERRORS**2))
@@ -82,6 +85,13 @@ def test_a_row_for_each_value_in_any_order_of_the_multipoles():
     section = {"file": "long.txt", "columns": {"ell": 1, "lower": 2, "upper": 3, "value": 4}}
     assert_is_the_truth(read(**section))
     np.testing.assert_allclose(read(**section, ells=[2]).covariance, COVARIANCE[8:16, 8:16])
+    assert_is_the_truth(read({"covariance": "cov.txt"}, **section, covariance=None))
+    np.savetxt("long.txt", rows[BLOCKS[[0, 2, 1]].ravel()])  # No check of the errors can see this order.
+    reordered(BLOCKS[[0, 2, 1]])
+    np.savetxt("joint.txt", block_diag(1e-10, np.loadtxt("cov.txt")))
+    joint = {"covariance": {"file": "joint.txt", "order": ["number_density", "multipoles"]}}
+    joint["number_density"] = {"value": 3e-4, "unit": "h^3/Mpc^3"}
+    assert_is_the_truth(read(joint, **section, covariance=None).select("multipoles"))
     rows[16:, 0] = 3
     np.savetxt("long.txt", rows)
     with pytest.raises(ValueError, match=r"order 3.*odd"):
@@ -115,6 +125,10 @@ def test_sacc():
     file.save_hdf5("lrg.hdf5")
     assert_is_the_truth(read_measurement(SAMPLE | {"sacc": "lrg.hdf5"}))
     assert read_measurement(SAMPLE | {"sacc": "lrg.hdf5", "multipoles": {"ells": [0, 2]}}).values.size == 16
+    file.covariance = None
+    file.save_hdf5("bare.hdf5")
+    for own in ({"covariance": "cov.txt"}, {"multipoles": {"covariance": "cov.txt"}}):
+        assert_is_the_truth(read_measurement(SAMPLE | {"sacc": "bare.hdf5"} | own))
 
 
 def in_cells(mu_edges):
@@ -134,7 +148,8 @@ def test_corrfunc_counts_in_a_box_and_with_weights_and_randoms():
     section = {"file": "DD.npy", "n_galaxies": 10**7}
     columns = {"lower": "smin", "upper": "smax", "mu": "mu_max", "pairs": "npairs"}
     write_counts("DD.npy", 1e14 * share * (1 + xi))
-    assert_is_the_truth(read(**section, columns=columns, box_size=500), 0.01)
+    assert_is_the_truth(in_box := read(**section, columns=columns, box_size=500), 0.01)
+    assert {probe.mu_bins for probe in in_box.probes} == {200}
 
     edge = 1 - 0.3 * np.linspace(0, 1, 200) ** 2  # A survey's edges lose pairs, the more along its depth.
     write_counts("DD.npy", 0.25e14 * share * edge * (1 + xi), 4.0)
@@ -154,7 +169,8 @@ def test_pycorr_cells_from_minus_one_to_one_and_not_a_part_of_them():
     rows = np.column_stack([s.ravel(), mu.ravel(), in_cells(edges).ravel()])
     section = {"file": "smu.txt", "columns": {"radius": 1, "mu": 2, "value": 3}, "bins": EDGES.tolist()}
     np.savetxt("smu.txt", rows)
-    assert_is_the_truth(read(**section), 0.01)
+    assert_is_the_truth(data := read(**section), 0.01)
+    assert {probe.mu_bins for probe in data.probes} == {200}
     for part in (rows[abs(rows[:, 1]) < 0.9], rows[(rows[:, 1] > 0) & (rows[:, 1] < 0.995)]):
         np.savetxt("smu.txt", part)
         with pytest.raises(ValueError, match="even bins in mu"):
@@ -204,7 +220,7 @@ def test_the_order_of_the_covariance_of_glams_boxes(public_data):
         ({"columns": {"lower": 1, "upper": 2, "value": 3}}, "must name xi_0"),
         ({"columns": {"lower": 1, "upper": 2, "xi_0": 3}}, "wrong size"),
         ({"rp_cut": 0.5}, "mu_bins"),
-        ({"mu_bins": 100}, "no rp_cut"),
+        ({"mu_bins": 20.2}, "whole number"),
         ({"box_size": 1000}, "column `mu`"),
     ],
 )

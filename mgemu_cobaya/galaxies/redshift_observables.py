@@ -41,6 +41,7 @@ from mgemu_cobaya.numerics.hankel import FINE, FINE_STEP, TABULATED_RADII, cardi
 _AXIS = Grid(K_GRID.nodes[40::2].copy())  # ln of k_perp, and of k_z: from 0.002 to 4000 h/Mpc
 _AXIS_FADE = (1800.0, 4)
 _LINE_OF_SIGHT_POINTS = 24
+_NEAREST_CELLS = 24  # in mu, from the line of sight. Further cells are narrow beside any change in xi.
 _LINEAR_BELOW = (0.07, 4)  # h/Mpc, and the power: the streamed pairs end too soon for longer waves
 
 
@@ -124,6 +125,23 @@ def multipole_points(s: Array, weights: Array, ell: int, smallest_mu: ArrayLike 
     measure = weights[..., None] * widest * point_weights * np.sin(angles)
     measure = (2 * ell + 1) * legvander(np.cos(angles), ell)[..., ell] * measure
     arrays = np.broadcast_arrays(s * np.sin(angles), s * np.cos(angles), measure)
+    return Points._make(array.reshape(len(s), -1) for array in arrays)
+
+
+def cell_points(s: Array, weights: Array, ell: int, mu_bins: float, largest_mu: Array) -> Points:
+    """What a multipole gains if each pair takes the mean of L_ell over its cell in mu, in place of its own.
+
+    The pairs of one halo crowd against mu = 1, so this falls only as 1 / `mu_bins`.
+    """
+    edges = np.arccos(np.maximum(1 - np.arange(min(math.ceil(mu_bins), _NEAREST_CELLS) + 1) / mu_bins, 0))
+    pieces = np.insert(edges, 1, edges[1] / np.array([27, 9, 3]))
+    (points, point_weights), widths = gauss_legendre(4), np.diff(pieces)[:, None]
+    angles = (pieces[:-1, None] + widths * points).ravel()
+    measure, cells = (widths * point_weights).ravel() * np.sin(angles), np.searchsorted(edges, angles) - 1
+    legendre = legvander(np.cos(angles), ell)[:, ell]
+    gain = (np.bincount(cells, measure * legendre) / np.bincount(cells, measure))[cells] - legendre
+    measure = (2 * ell + 1) * weights[..., None] * measure * gain * (np.cos(angles) < largest_mu[..., None])
+    arrays = s[..., None] * np.sin(angles), s[..., None] * np.cos(angles), measure
     return Points._make(array.reshape(len(s), -1) for array in arrays)
 
 

@@ -9,6 +9,7 @@ from scipy.special import eval_legendre
 from mgemu_cobaya.galaxies.observables import bin_quadrature
 from mgemu_cobaya.galaxies.redshift_grid import LARGEST_S, SMALLEST_S
 from mgemu_cobaya.galaxies.redshift_observables import (
+    cell_points,
     cylinder_matrix,
     multipole_points,
     shell_matrix,
@@ -40,11 +41,14 @@ class Multipole(Probe):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_positive("rp_cut", self.rp_cut)
-        if self.mu_bins is not None:
-            if self.rp_cut is None:
-                raise ValueError("mu_bins says how rp_cut was applied, and there is no rp_cut")
-            if within("mu_bins", self.mu_bins, 2, MOST_MU_BINS) % 1:
-                raise ValueError(f"mu_bins = {self.mu_bins:g} must be a whole number")
+        # An odd number of cells from -1 to 1 leaves half of one above mu = 0.
+        if self.mu_bins is not None and within("mu_bins", self.mu_bins, 2, MOST_MU_BINS) % 0.5:
+            raise ValueError(f"mu_bins = {self.mu_bins:g} must be a whole number, or half of one")
+
+    @property
+    def _is_whole_shell(self) -> bool:
+        """Whether `multipole_table` holds all that it needs."""
+        return self.rp_cut is None and (self.mu_bins is None or self.ell == 0)
 
     @property
     def plot_factors(self) -> Array:
@@ -73,7 +77,8 @@ class Multipole(Probe):
             return np.sqrt(1 - np.minimum(self.rp_cut / s, 1.0) ** 2)
         # A cell stays if its corner of least r_p does.
         at_corner = np.sqrt(1 - np.minimum(self.rp_cut / self.lower[bins, None], 1.0) ** 2)
-        return np.broadcast_to(np.floor(self.mu_bins * at_corner) / self.mu_bins, s.shape)
+        dropped = np.ceil(self.mu_bins * (1 - at_corner))
+        return np.broadcast_to(np.maximum(1 - dropped / self.mu_bins, 0.0), s.shape)
 
     def shells(self, fewest: int = 2) -> tuple[Array, Array]:
         """Separations and weights of shape (bins, points), for the mean over each shell's volume."""
@@ -90,19 +95,23 @@ class Multipole(Probe):
         return weights if self.mu_bins is None else weights / largest
 
     def matrix(self, across: float = 1.0, along: float = 1.0) -> Array:
-        """The whole shell, less the part that is cut."""
+        """The whole shell, less the part that is cut, plus what the cells in mu change."""
         s, weights = self.shells()
         whole = shell_matrix(multipole_points(s, weights, self.ell).stretched(across, along))
-        if self.rp_cut is None:
+        if self._is_whole_shell:
             return whole
-        cut = multipole_points(s, weights, self.ell, self.largest_mu(s))
-        matrix = -cylinder_matrix(cut.stretched(across, along))
+        largest, changes = self.largest_mu(s), []
+        if self.rp_cut is not None:
+            changes.append(multipole_points(s, -weights, self.ell, largest))
+        if self.mu_bins is not None and self.ell:
+            changes.append(cell_points(s, weights, self.ell, self.mu_bins, largest))
+        matrix = np.sum([cylinder_matrix(points.stretched(across, along)) for points in changes], axis=0)
         matrix[:, : whole.shape[1]] += whole
         return matrix
 
     def predict(self, galaxies: Galaxies, matrix: Array, out: Array) -> None:
         matrix.dot(
-            galaxies.multipole_table.ravel() if self.rp_cut is None else galaxies.redshift_parts(), out
+            galaxies.multipole_table.ravel() if self._is_whole_shell else galaxies.redshift_parts(), out
         )
 
 

@@ -52,8 +52,8 @@ class Probe:
         A multipole was measured without the pairs that are closer than this across the line of sight, in
         Mpc/h: its integral over mu stops where they begin.
     mu_bins
-        If given, `rp_cut` removed whole cells, of this many from mu = 0 to 1, and the integral was divided by
-        the range of mu that was left. That is pycorr's rule.
+        A multipole was summed over this many cells from mu = 0 to 1, and not pair by pair. An `rp_cut` then
+        removed whole cells, and the sum was divided by the range of mu that was left. That is pycorr's rule.
     source_nz, lens_nz
         Shape (2, redshifts): z and n(z) of the sources of `delta_sigma`, in place of `z_source`, and of its
         lenses.

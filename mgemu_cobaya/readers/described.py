@@ -46,6 +46,9 @@ def read_described(data: Options) -> Measurement:
         with naming(kind):
             tables[kind] = _read_table(kind, top[kind])
     if MULTIPOLES in tables:
+        is_listed = "covariance" in top and MULTIPOLES in top["covariance"].get("order", [MULTIPOLES])
+        if is_listed and "ell" in top[MULTIPOLES].get("columns", ()):  # It follows that table's rows.
+            blocks.append(_read_joint(top.pop("covariance"), tables))
         with naming(MULTIPOLES):
             split_multipoles(top, tables, blocks)
     if not tables:

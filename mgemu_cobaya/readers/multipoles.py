@@ -53,11 +53,13 @@ def split_multipoles(top: dict[str, Any], tables: dict[str, Table], blocks: list
 
 
 def _projected(options: Options, table: Table) -> tuple[Options, Table]:
-    if "rp_cut" in options:
-        raise ValueError("`rp_cut` describes multipoles that were measured with the cut, not cells in mu")
-    columns = project_wedges(options, table, options.get("ells", (0, 2, 4)))
+    if stray := options.keys() & {"rp_cut", "mu_bins"}:
+        raise ValueError(
+            f"`{max(stray)}` says how a table of multipoles was made, and this one has cells in mu"
+        )
+    columns, mu_bins = project_wedges(options, table, options.get("ells", (0, 2, 4)))
     shells = replace(table, cells=list(columns.values()), headers=[list(columns)])
-    return {**options, "columns": {role: role for role in columns}}, shells
+    return {**options, "columns": {role: role for role in columns}, "mu_bins": mu_bins}, shells
 
 
 def _of_order(options: Options, value: object, error: object) -> dict[str, Any]:

@@ -23,8 +23,8 @@ _Z_SOURCE = (
     "or their distribution `source_nz`, or `z_source: none` to accept an error of several per cent"
 )
 _MU_BINS = (
-    "the number of bins from mu = 0 to 1 if `rp_cut` removed whole cells and the rest was rescaled, as "
-    "pycorr does, or `mu_bins: none` if the integral over mu just stops at the cut"
+    "the number of bins from mu = 0 to 1 in which the pairs were counted (100 for pycorr's 200 from -1 to "
+    "1), or `mu_bins: none` for an exact integral over mu, which just stops at any `rp_cut`"
 )
 
 
@@ -85,10 +85,8 @@ def read_probe(
             Stated(_in_model_length(name, s, length, h) * stretch, s.source) for s in stated[name]
         ]
     requests = {"pi_max": "the line-of-sight limit", "z_source": _Z_SOURCE if converts else ""}
-    if stated.get("rp_cut"):
+    if stated.get("rp_cut") or settings.get("mode") == "smu":  # which is pycorr's
         requests["mu_bins"] = _MU_BINS
-    elif "mu_bins" in stated and "mu_bins" not in options:
-        del stated["mu_bins"]  # Without a cut, what a header says of it changes nothing.
     if "source_nz" in options and "z_source" not in options:
         del stated["z_source"]  # The distribution says more than a mean in the table does.
     own = {name: agreed(name, stated[name], requests.get(name, "")) for name in stated}

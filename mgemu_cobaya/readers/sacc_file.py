@@ -67,7 +67,7 @@ def _mean(distribution: np.ndarray) -> float:
 
 
 def _table(path: Path, file: Sacc, kind: str, indices: np.ndarray, options: dict) -> tuple[Table, np.ndarray]:
-    """Sorted by radius, with the points' places in the file: SACC keeps them in any order."""
+    """Sorted by ell and radius, with the points' places in the file: SACC keeps them in any order."""
     points = [file.data[i] for i in indices]
     cells = {tag: [point.tags.get(tag) for point in points] for tag in points[0].tags if tag != "window"}
     shared = {tag: values[0] for tag, values in cells.items() if len(set(map(str, values))) == 1}
@@ -91,6 +91,7 @@ def _table(path: Path, file: Sacc, kind: str, indices: np.ndarray, options: dict
     columns = options.setdefault("columns", {"value": "value"} | place)
     arrays = [np.array(values, dtype=object) for values in cells.values()]
     table = Table(str(path), arrays, [list(cells)], facts_in(path, file.metadata) + facts_in(path, shared))
-    radii = [table.numbers(i) for role, i in table.positions(columns).items() if role in ("lower", "radius")]
-    order = np.argsort(radii[0]) if radii else np.arange(len(points))
+    positions = table.positions(columns)
+    keys = [table.numbers(positions[role]) for role in ("radius", "lower", "ell") if role in positions]
+    order = np.lexsort(keys) if keys else np.arange(len(points))
     return table.take(order), indices[order]

@@ -16,8 +16,11 @@ COUNT_KEYS = ("n_galaxies", "box_size", "n_randoms", "DR", "RR")
 _ROUNDING = 0.06  # of a bin's width in mu
 
 
-def project_wedges(options: Options, table: Table, ells: Sequence[int]) -> dict[str, Array]:
-    """The columns of a table with a row for each shell: its radii as they were given, and each xi_ell."""
+def project_wedges(options: Options, table: Table, ells: Sequence[int]) -> tuple[dict[str, Array], float]:
+    """The columns of a table with a row for each shell, and the number of cells from mu = 0 to 1.
+
+    The columns are the radii as they were given, and each xi_ell.
+    """
     cells, mu_edges = _cells(options, table)
     shells: dict[str, Array] = {role: cells[role][:, 0] for role in ("lower", "upper") if role in cells}
     if "radius" in cells:  # An empty cell has a mean radius of 0 or NaN.
@@ -28,7 +31,8 @@ def project_wedges(options: Options, table: Table, ells: Sequence[int]) -> dict[
         raise ValueError(f"`{min(stray)}` belongs to a table that has the column `pairs`")
     xi = cells["value"] if "value" in cells else _estimate(options, cells, shells)
     weights = {ell: np.diff(Legendre.basis(ell).integ()(mu_edges)) / np.ptp(mu_edges) for ell in ells}
-    return shells | {f"xi_{ell}": (2 * ell + 1) * xi @ weights[ell] for ell in ells}
+    multipoles = {f"xi_{ell}": (2 * ell + 1) * xi @ weights[ell] for ell in ells}
+    return shells | multipoles, xi.shape[1] / float(np.ptp(mu_edges))
 
 
 def _cells(options: Options, table: Table) -> tuple[dict[str, Array], Array]:
