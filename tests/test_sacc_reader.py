@@ -51,6 +51,11 @@ def test_one_sample_comes_out_sorted_with_its_covariance(path):
     assert (found.z, *means) == pytest.approx((0.3, 0.3, 1.0))
 
 
+def test_a_sample_behind_its_sources_is_not_taken_for_the_nearer_tracer(path):
+    with pytest.raises(ValueError, match="source lies behind low"):
+        read_measurement({"sacc": path, **LOW, "tracer": "source"})
+
+
 def test_a_stated_source_redshift_replaces_the_distributions(path):
     data = {"sacc": path, **LOW, "delta_sigma": {**LOW["delta_sigma"], "z_source": 1.1}}
     lensing = read_measurement(data).probes[1]

@@ -45,8 +45,8 @@ def read_sacc(top: dict[str, Any]) -> tuple[dict[str, Table], list[Block]]:
         if len(found) > 1:
             raise ValueError(f"{path} holds {kind} of {sorted(found)}: choose with `tracer` or `tracers`")
         if found:
-            indices = file.indices(data_type, found[0])
-            tables[kind], places[kind] = _table(path, file, kind, indices, top.setdefault(kind, options))
+            indices, options = file.indices(data_type, found[0]), top.setdefault(kind, options)
+            tables[kind], places[kind] = _table(path, file, kind, indices, options, tracer)
             samples.append(set(found[0]))
             log.info("Read %d of the %d points of %s as %s", len(tables[kind]), len(file), path, kind)
         elif kind in top:
@@ -66,7 +66,9 @@ def _mean(distribution: np.ndarray) -> float:
     return Planes.of(distribution).mean
 
 
-def _table(path: Path, file: Sacc, kind: str, indices: np.ndarray, options: dict) -> tuple[Table, np.ndarray]:
+def _table(
+    path: Path, file: Sacc, kind: str, indices: np.ndarray, options: dict, sample: str | None
+) -> tuple[Table, np.ndarray]:
     """Sorted by ell and radius, with the points' places in the file: SACC keeps them in any order."""
     points = [file.data[i] for i in indices]
     cells = {tag: [point.tags.get(tag) for point in points] for tag in points[0].tags if tag != "window"}
@@ -79,7 +81,10 @@ def _table(path: Path, file: Sacc, kind: str, indices: np.ndarray, options: dict
     cells["value"] = [point.value for point in points]
     traced = [file.get_tracer(name) for name in dict.fromkeys(points[0].tracers)]
     if all(np.size(getattr(one, "nz", ())) > 1 for one in traced):
-        distributions = sorted((np.array([one.z, one.nz]) for one in traced), key=_mean)
+        traced.sort(key=lambda one: _mean(np.array([one.z, one.nz])))
+        if sample not in (None, traced[0].name):
+            raise ValueError(f"in {path}, {sample} lies behind {traced[0].name}, and so cannot be its lens")
+        distributions = [np.array([one.z, one.nz]) for one in traced]
         means = list(map(_mean, distributions))
         if len(traced) == 2 and not options.keys() & {"z_source", "source_nz"}:
             options.setdefault("lens_nz", distributions[0])
