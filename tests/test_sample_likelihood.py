@@ -154,14 +154,14 @@ def test_the_likelihood_tends_to_that_of_gr_so_that_evidences_compare(weakest):
 def test_the_reference_point_moves_the_posterior_by_under_a_tenth_of_sigma():
     """Against a likelihood with the emulators' errors computed anew at each draw of the posterior."""
     info = load_input_file(str(ROOT / "yaml/fR.yaml")) | {"output": None}
-    info["sampler"]["mgemu_cobaya.SurrogateSampler"]["seed"] = 1
+    info["sampler"]["mgemu_cobaya.SurrogateSampler"] |= {"seed": 1, "effective_samples": 3000}
     sampler = run(info, no_mpi=True, debug=40)[1]
     (like,) = sampler.model.likelihood.values()
     sample, chain = like.sample, sampler.samples()
     of_unknowns = like.comparison.gaussian(FIDUCIAL).added[0][1]
     of_data = sample.of_data.with_errors(of_unknowns)
     # The noise of the shift is 0.3 over the root of the number of independent draws.
-    draws = chain.data[list(chain.sampled_params)].sample(1000, weights=chain["weight"], random_state=1)
+    draws = chain.data[list(chain.sampled_params)][::2]
     ln_ratios = []
     for named in draws.to_dict("records"):
         hod = {name: named.pop(name) for name in HOD}
