@@ -77,7 +77,9 @@ def _inverse_powers(sharpness: float, unit: float) -> Array:
 
 def excluded(xi: Any, odds: Any) -> Any:
     """(1 + xi) / (1 + odds) - 1, where `odds` = (R_12 / r)^sharpness are those that a pair cannot exist."""
-    return (xi - odds) / (1.0 + odds)
+    possible = xi - odds
+    possible /= 1.0 + odds
+    return possible
 
 
 @cache

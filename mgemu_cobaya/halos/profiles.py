@@ -24,6 +24,7 @@ class RadialBasis:
         self.reach = reach
         self._grid = Grid(np.linspace(math.log(_CORE), math.log(reach + _CORE), size))
         self.x = read_only(np.clip(np.exp(self._grid.nodes) - _CORE, 0, reach))
+        self._square_terms = 4 * math.pi * np.array((self.x**2, 2 * self.x, np.ones(size)))
 
     def spline_matrix(self, x: Array) -> Array:
         """Shape (*x.shape, nodes): interpolates node values to x, which is at most `reach`."""
@@ -39,11 +40,10 @@ class RadialBasis:
 
     def nfw(self, concentration: Array) -> Array:
         """Shape (concentration, nodes): NFW profiles that hold unit mass inside x = 1."""
-        scale = 1.0 / concentration[:, None]
-        enclosed = np.log1p(concentration[:, None]) - 1.0 / (1.0 + scale)
-        profiles = self.x + scale
-        profiles *= profiles
-        return np.divide((0.25 / math.pi) / enclosed, profiles, out=profiles)
+        enclosed = np.log1p(concentration) - concentration / (1.0 + concentration)
+        linear = enclosed / concentration
+        # 1 / [4 pi enclosed (x + 1 / c)^2], with the square multiplied out
+        return np.reciprocal(np.array((enclosed, linear, linear / concentration)).T.dot(self._square_terms))
 
     def fourier_spline(self, sharpness: float) -> BSpline:
         """At ln(k R200c), the row that takes node values to the profile's Fourier transform.
