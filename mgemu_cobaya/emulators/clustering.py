@@ -92,7 +92,8 @@ class ClusteringEmulator:
         xi[_HM] = linear[_HM] * zeta_hm
         xi[_Q_Q], xi[_Q] = c.hh_quadratic * quadratic, c.hm_quadratic * quadratic
         # Only the change goes through the coarse radii, so the BAO pass untouched.
-        power = _LINEAR_PART.dot(spectra) + (xi - linear).dot(to_fourier())
+        power = (xi - linear).dot(to_fourier())
+        power += _LINEAR_PART.dot(spectra)
 
         factors = np.exp(corrections)
         learnt = _TO_MASSES.dot(factors[:, BIAS].take(SAME_MASS))

@@ -41,7 +41,7 @@ _ORDERS = np.arange(_DEGREE + 1.0)
 _CBRT_SUMS = np.cbrt(10.0 ** PAIRS.grid.nodes[[PAIRS.lighter, PAIRS.heavier]]).sum(axis=0)
 _POWERS = -_STEEPNESS * _ORDERS
 _OF_PAIR = (_CENTRE * _CBRT_SUMS) ** _POWERS[:, None]
-_OF_RADIUS = comb(_DEGREE, _ORDERS) * np.exp(_STEEPNESS * np.outer(CLOSE_GRID.nodes, _ORDERS))
+_OF_RADIUS = comb(_DEGREE, _ORDERS)[:, None] * np.exp(_STEEPNESS * np.outer(_ORDERS, CLOSE_GRID.nodes))
 
 # The networks' outputs, all logarithms of factors.
 BIAS, EXCLUSION, COEFFICIENTS = 0, 1, slice(2, 2 + N_COEFFICIENTS)
@@ -146,7 +146,7 @@ def lagrangian_sums(matter: MatterTables) -> Array:
 
 def scale_dependence(matter: MatterTables, coefficients: Array) -> Array:
     """Shape (`CLOSE_GRID`, pair): the factor on xi_far. `coefficients` have a row for each pair."""
-    of_radius = _OF_RADIUS * unit_radius(matter) ** _POWERS
+    of_radius = (_OF_RADIUS * unit_radius(matter) ** _POWERS[:, None]).T
     weighted = _OF_PAIR.copy()
     weighted[:N_COEFFICIENTS] *= coefficients.T
     factor = of_radius.dot(weighted)

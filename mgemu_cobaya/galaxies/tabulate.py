@@ -20,7 +20,7 @@ from mgemu_cobaya.halos.tables import HaloTables
 from mgemu_cobaya.numerics.arrays import Array, read_only
 from mgemu_cobaya.numerics.grids import LOG10_MASS, K
 
-_MASSES = 10.0 ** LOG10_MASS[:, None]
+_MASSES = 10.0**LOG10_MASS
 CLOSE_K = slice(FIRST_K, int(np.searchsorted(K, 105.0)), 2)  # the first of the coarse wavenumbers
 
 
@@ -120,11 +120,13 @@ def tabulate_lensing(
     """The windows are taken from `galaxies`."""
     stretch, coarse = _stretch(halos), layout.coarse
     volumes = _MASSES[coarse.rows] / halos.cosmology.matter_density
-    own = windows(OUTER, halos.outer_profiles(coarse.rows) * volumes, coarse, stretch)
+    own = windows(OUTER, halos.outer_profiles(coarse.rows, volumes), coarse, stretch)
     if terms.baryon_amplitude != 1:
         concentrations = halos.concentrations[coarse.rows]
-        moved = INNER.nfw(terms.baryon_amplitude * concentrations) - INNER.nfw(concentrations)
-        own = own + windows(INNER, moved * volumes, coarse, stretch)
+        moved = INNER.nfw(terms.baryon_amplitude * concentrations, volumes) - INNER.nfw(
+            concentrations, volumes
+        )
+        own = own + windows(INNER, moved, coarse, stretch)
     one_halo = np.empty((2, *own.shape))
     one_halo[0] = own if galaxies.central is None else own * galaxies.central
     np.multiply(own, galaxies.satellite, one_halo[1])

@@ -51,4 +51,5 @@ def windows(basis: RadialBasis, profiles: Array, sampling: Sampling, stretch: fl
     """
     product = profiles.dot(_table(basis, sampling, stretch))
     row, column = product.strides
-    return np.ndarray((len(profiles), sampling.k.size), buffer=product, strides=(row + column, column))
+    shifted = np.ndarray((len(profiles), sampling.k.size), buffer=product, strides=(row + column, column))
+    return shifted.copy()  # It is read several times, which is faster without gaps.

@@ -87,7 +87,9 @@ def to_fourier(largest_k: float = 70.0) -> Array:
     """Shape (`R_GRID`, `K`): the spectrum of a correlation function that has died away by the last radius."""
     spline = spline_of(spherical_transform(cardinal_functions(R_GRID)), K[0], K[-1])
     # Beyond `largest_k` the function must have no structure: the transform would hold the splines' own knots.
-    return read_only(spline(K_GRID.nodes).T * np.exp(-((K / largest_k) ** 8)))
+    fading = np.exp(-((K / largest_k) ** 8))
+    fading[fading < 1e-30] = 0.0  # Products that underflow are slow.
+    return read_only(np.ascontiguousarray(spline(K_GRID.nodes).T * fading))
 
 
 @cache

@@ -38,9 +38,11 @@ class RadialBasis:
         """rho R200c^3 / M of profiles of shape (mass, nodes), at x of shape (mass, r)."""
         return np.einsum("mrn,mn->mr", self.matrix(x), values)
 
-    def nfw(self, concentration: Array) -> Array:
-        """Shape (concentration, nodes): NFW profiles that hold unit mass inside x = 1."""
+    def nfw(self, concentration: Array, mass: Array | None = None) -> Array:
+        """Shape (concentration, nodes): NFW profiles that hold this `mass`, or 1, inside x = 1."""
         enclosed = np.log1p(concentration) - concentration / (1.0 + concentration)
+        if mass is not None:
+            enclosed /= mass
         linear = enclosed / concentration
         # 1 / [4 pi enclosed (x + 1 / c)^2], with the square multiplied out
         return np.reciprocal(np.array((enclosed, linear, linear / concentration)).T.dot(self._square_terms))

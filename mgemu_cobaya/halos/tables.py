@@ -342,9 +342,9 @@ class HaloTables:
     def _mass_factors(self, log10_mass: ArrayLike) -> Array:
         return _at_mass(self.clustering.mass_factors.T, log10_mass)
 
-    def outer_profiles(self, rows: slice = slice(None)) -> Array:
-        """The halo's own part of xi_hm at the nodes of `OUTER`, for these of `LOG10_MASS`."""
-        return OUTER.nfw(self.concentrations[rows]) * self.shape[rows]
+    def outer_profiles(self, rows: slice = slice(None), mass: Array | None = None) -> Array:
+        """The halo's own part of xi_hm at the nodes of `OUTER`, for these of `LOG10_MASS`, times `mass`."""
+        return OUTER.nfw(self.concentrations[rows], mass) * self.shape[rows]
 
     @property
     def inner_profiles(self) -> Array:
