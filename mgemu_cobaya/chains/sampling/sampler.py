@@ -20,6 +20,7 @@ from mgemu_cobaya.chains.sampling.convergence import Convergence
 from mgemu_cobaya.chains.sampling.populations import COOLED, Populations, first_state
 from mgemu_cobaya.chains.sampling.state import State
 from mgemu_cobaya.connectors.cobaya.checks import stop_on_bad_input
+from mgemu_cobaya.connectors.threads import limit_blas_threads
 
 _TUNED = 3  # effective samples for each chain, in the later half of the tuning
 _AMPLE = 5
@@ -48,6 +49,7 @@ class SurrogateSampler(Sampler):
 
     def initialize(self) -> None:
         self.converged = False
+        limit_blas_threads(spare_openmp=True)  # More would change the rounding, and so a resumed run.
         with stop_on_bad_input(self.log):
             self._check_options()
             if not self.model.prior.d():
