@@ -16,6 +16,7 @@ from mgemu_cobaya.simulation.halo_finder import find_spheres
 from mgemu_cobaya.simulation.halo_statistics import pooled
 from mgemu_cobaya.simulation.memory import require_memory_to_measure
 from mgemu_cobaya.simulation.resolution import softening_of
+from mgemu_cobaya.simulation.run_folder import refuse_unlike_twins
 from mgemu_cobaya.simulation.runs import Run, listed_runs, runs_in_folder, tables_in_folder
 from mgemu_cobaya.training.training_set import TrainingSet
 
@@ -41,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _sources(paths: list[Path]) -> tuple[list[Run], list[Path]]:
     """The snapshots to measure, and the tables that `mgemu simulate --measure` has made already."""
-    runs, tables = [], []
+    runs, tables, folders = [], [], []
     for path in paths:
         found = (runs_in_folder(path), tables_in_folder(path)) if path.is_dir() else (listed_runs(path), [])
         if not any(found):
@@ -50,9 +51,12 @@ def _sources(paths: list[Path]) -> tuple[list[Run], list[Path]]:
             )
         runs += found[0]
         tables += found[1]
+        if path.is_dir():
+            folders += [file.parent for file in (*(run.snapshot for run in found[0]), *found[1])]
     files = [*(run.snapshot for run in runs), *tables]
     if len({file.resolve() for file in files}) < len(files):
         raise ValueError("a snapshot is given twice")
+    refuse_unlike_twins(dict.fromkeys(folders))
     return runs, tables
 
 

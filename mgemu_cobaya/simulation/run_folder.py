@@ -5,6 +5,7 @@ snapshot, or its tables, are there too.
 """
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,30 @@ from mgemu_cobaya.simulation.design import Plan
 from mgemu_cobaya.simulation.runs import output_files, tables_file
 
 _SETTINGS_FILE = "settings.json"
+_GRAVITY = ("log10_fR0", "log10_H0rc")
+_METHOD = ("mesh", "steps", "pair_force", "linking_length")
+
+
+def _saved_settings(folder: Path) -> dict | None:
+    if not (path := folder / _SETTINGS_FILE).exists():
+        return None
+    with naming(path):
+        return json.loads(path.read_bytes())
+
+
+def refuse_unlike_twins(folders: Iterable[Path]) -> None:
+    """Training takes the ratio of runs with one start for gravity's effect, so all else must be the same."""
+    firsts: dict[str, tuple[Path, dict]] = {}
+    for folder in folders:
+        if settings := _saved_settings(folder):
+            start = {key: value for key, value in settings.items() if key not in _GRAVITY + _METHOD}
+            first, theirs = firsts.setdefault(json.dumps(start, sort_keys=True), (folder, settings))
+            if name := next((key for key in _METHOD if theirs.get(key) != settings.get(key)), None):
+                raise ValueError(
+                    f"{first} has {name} = {theirs.get(name)} and {folder} has {settings.get(name)}. They "
+                    "share their initial conditions, so training would take the difference for an effect of "
+                    "gravity: run one of them again, or leave it out"
+                )
 
 
 @dataclass(frozen=True)
@@ -37,10 +62,13 @@ class RunFolder:
         present = {path for kind in ("snapshot", "groups", "tables") for path in self.path.glob(f"{kind}_z*")}
         if not present:
             return
-        if (path := self.path / _SETTINGS_FILE).exists():
-            with naming(path):
-                found = json.loads(path.read_bytes())
+        if (found := _saved_settings(self.path)) is not None:
             if found == self._settings:
+                if not self.overwrite and any(tables_file(self.path, z).exists() for z in self.unfinished()):
+                    raise FileExistsError(
+                        f"{self.path} was run with --measure: give that again, or for its particles choose "
+                        "another folder or ask to overwrite it (--force)"
+                    )
                 return
             if not self.overwrite:
                 name = next(

@@ -92,6 +92,27 @@ def test_other_settings_never_mix_with_a_finished_run(tmp_path, capsys):
     assert "seed 5" in read_snapshot(tmp_path / "runs/high/GR/snapshot_z3.hdf5").box.phases
 
 
+def test_a_measured_run_is_not_overwritten_when_the_option_is_forgotten(tmp_path, capsys):
+    only = ("--task", "2", "3", "--z", "3")
+    assert run(tmp_path, *only, "--measure") == 0
+    before = stamps(tmp_path)
+    assert run(tmp_path, *only) == 1
+    assert "was run with --measure" in capsys.readouterr().err
+    assert run(tmp_path, *only, "--measure") == 0 and stamps(tmp_path) == before
+    assert run(tmp_path, *only, "--force") == 0
+    assert set(stamps(tmp_path)) == {"high/GR/groups_z3.hdf5", "high/GR/snapshot_z3.hdf5"}
+
+
+@pytest.mark.parametrize("mode", [[], ["--measure"]])
+def test_a_model_is_not_measured_beside_a_gr_run_with_other_steps(tmp_path, capsys, mode):
+    measure = ["measure", str(tmp_path / "runs"), "--out", str(tmp_path / "set.h5")]
+    # Task 2 has another cosmology, and so is no twin. Task 1 is the twin of task 0.
+    for task, steps in (("0", "6"), ("2", "12"), ("1", "12")):
+        assert run(tmp_path, "--task", task, "3", "--z", "3", "--steps", steps, *mode) == 0
+        assert main(measure) == 1
+        assert ("GR has steps = 6 and" if task == "1" else "resolve nothing") in capsys.readouterr().err
+
+
 def test_a_run_beyond_the_jobs_memory_is_refused_before_any_starts(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "2000")
     assert run(tmp_path, design=DESIGN.replace("S8: 0.85", "particles: 256")) == 1
