@@ -2,23 +2,26 @@
 
 Brackets are integrals over dn/dM dM. Spectra come out times n_g^2 for P_gg, and times n_g for P_gm.
 `np.vecmat` stands for a matrix product wherever there are few rows, since it is then faster.
+So is `take` when it clips its indices instead of checking them.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from mgemu_cobaya.galaxies.tabulate import CLOSE_K, ClusteringKernels, LensingKernels
+from mgemu_cobaya.galaxies.layout import on_every_k
+from mgemu_cobaya.galaxies.tabulate import ClusteringKernels, LensingKernels
 from mgemu_cobaya.numerics.arrays import Array
 
 
-class Hosts(NamedTuple):
+@dataclass(slots=True)
+class Hosts:
     """The haloes that hold galaxies, as the 2-halo terms see them.
 
     Attributes
     ----------
     windows
-        Shape (pair nodes, `K`): W(k|M) = dn (N_c u_c + N_s u_s).
+        Shape (pair nodes, `PAIR_K`): W(k|M) = dn (N_c u_c + N_s u_s).
     moments
         Shape (rank, `K`): W_i(k) = <(N_c u_c + N_s u_s) B_i>.
     """
@@ -30,7 +33,7 @@ class Hosts(NamedTuple):
 def hosts_of(kernels: ClusteringKernels, galaxies: Array) -> Hosts:
     """`galaxies` are dn N_c and dn N_s, of shape (2, pair nodes)."""
     windows = np.vecmat(galaxies.T, kernels.pair_windows)
-    return Hosts(windows, kernels.mass_factors.dot(windows))
+    return Hosts(windows, on_every_k(kernels.mass_factors.dot(windows)))
 
 
 def one_halo(densities: Array, kernels: Array) -> Array:
@@ -42,9 +45,12 @@ def one_halo(densities: Array, kernels: Array) -> Array:
 
 
 def close_pairs(kernels: ClusteringKernels, hosts: Hosts) -> Array:
-    """On `K[CLOSE_K]`: the sum over two masses of W(1) W(2) (P_hh - P_far)."""
-    windows = hosts.windows.T[CLOSE_K].copy()
-    return np.vecdot(windows, np.vecmat(windows, kernels.close_pairs))
+    """On `PAIR_K`: the sum over two masses of W(1) W(2) (P_hh - P_far)."""
+    pairs, windows = kernels.pairs, hosts.windows
+    terms = windows.take(pairs.lighter, 0, mode="clip")
+    terms *= windows.take(pairs.heavier, 0, mode="clip")
+    terms *= kernels.close_pairs
+    return pairs.orderings.dot(terms)
 
 
 def far_pairs(kernels: ClusteringKernels, hosts: Hosts) -> Array:

@@ -6,9 +6,10 @@ carry the haloes' profiles, and the pair nodes, which carry the clustering of pa
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mgemu_cobaya.cosmology import OutsideDomainError
 from mgemu_cobaya.halos.pairs import PAIRS, Pairs
@@ -17,6 +18,7 @@ from mgemu_cobaya.numerics.grids import K_GRID, LOG10_MASS, MASS_STEP, Grid, K
 
 FIRST_K = 60  # Under 0.01 h/Mpc every halo is a point.
 COARSE_K = K[FIRST_K::2]
+PAIR_K = COARSE_K[COARSE_K < 105.0]  # Beyond these, the pairs of haloes have no structure left.
 
 _MARGIN = 3  # nodes kept beyond a mass cut, for the splines
 _QUADRATURE_STEPS = (1 / 30, 0.005, 0.001)  # dex
@@ -43,16 +45,21 @@ def for_parts(matrix: Array) -> Array:
     return matrix @ whole_spectrum(np.eye(COARSE_K.size + K.size)).T
 
 
-def fill_windows(windows: Array, coarse: Array) -> None:
-    """Interpolate rows from `COARSE_K` into `windows` on `K`.
+def on_every_k(windows: Array) -> Array:
+    """Interpolate rows from `PAIR_K` to `K`.
 
     The rows are joined end to end, which spoils only the ends, where a window is constant or unused.
     """
-    windows[:, FIRST_K::2] = coarse
-    windows[:, FIRST_K + 1 :: 2] = np.correlate(coarse.ravel(), _MIDPOINT, "same").reshape(coarse.shape)[
-        :, 1:
-    ]
-    windows[:, : FIRST_K + 4] = coarse[:, :1]
+    joined = windows.ravel()
+    midpoints = np.correlate(joined, _MIDPOINT, "same")  # each lies before the node of its index
+    return np.concatenate((joined, midpoints)).take(_every_k(len(windows)), mode="clip")
+
+
+@cache
+def _every_k(rows: int) -> NDArray[np.intp]:
+    """Shape (rows, `K`): indices into all the rows' nodes, followed by all their midpoints."""
+    steps = np.where(FINE_TO_K < 4, 0, np.minimum(FINE_TO_K, 2 * PAIR_K.size - 2))
+    return (steps + 1) // 2 + PAIR_K.size * (np.arange(rows)[:, None] + rows * (steps % 2))
 
 
 class Sampling:

@@ -1,7 +1,7 @@
 """The densities of galaxies, and of their pairs, that an occupation puts into the haloes of each mass."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,7 +17,8 @@ _FEW = 0.01
 _FEWEST_GALAXIES = 1e-100  # per (Mpc/h)^3: its square must not underflow
 
 
-class Population(NamedTuple):
+@dataclass(slots=True)
+class Population:
     """Number densities in (h/Mpc)^3, as weights on the nodes of a `Layout`.
 
     Attributes

@@ -5,7 +5,7 @@ Nothing here runs, or is built, until multipoles are asked for.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from operator import attrgetter
 from weakref import WeakKeyDictionary
@@ -193,5 +193,5 @@ def redshift_spectra(
         windows = _WINDOWS[kernels] = _of_windows(terms), tabulate_windows(halos, kernels, terms)
     if population.fine_pairs is not None:
         whole = population.pairs + population.fine_pairs.dot(_fine_to_coarse(kernels.layout))
-        population = population._replace(pairs=whole)
+        population = replace(population, pairs=whole)
     return contract(pairs[1], windows[1], population)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from mgemu_cobaya.galaxies import observables, redshift_observables
 from mgemu_cobaya.galaxies.contract import close_pairs, far_matter, far_pairs, hosts_of, one_halo
 from mgemu_cobaya.galaxies.kernels import Kernels
-from mgemu_cobaya.galaxies.layout import FINE_TO_K, whole_spectrum
+from mgemu_cobaya.galaxies.layout import FINE_TO_K, PAIR_K, whole_spectrum
 from mgemu_cobaya.galaxies.lensing import Lensing
 from mgemu_cobaya.galaxies.population import Population
 from mgemu_cobaya.galaxies.redshift_grid import LARGEST_S, Spectra, multipole_table
@@ -222,7 +222,7 @@ class Galaxies:
             )
         coarse = one_halo(pairs, kernels.one_halo)
         if term in ("total", "2h"):
-            coarse[: len(kernels.close_pairs)] += close_pairs(kernels, self._hosts)
+            coarse[: PAIR_K.size] += close_pairs(kernels, self._hosts)
             fine = far_pairs(kernels, self._hosts)
         else:
             fine = np.zeros(K_GRID.size)

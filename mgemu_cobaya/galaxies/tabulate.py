@@ -10,18 +10,17 @@ from functools import cache
 import numpy as np
 
 from mgemu_cobaya.cosmology import expansion_rate
-from mgemu_cobaya.galaxies.layout import FIRST_K, Layout, Sampling, fill_windows
+from mgemu_cobaya.galaxies.layout import PAIR_K, Layout, Sampling
 from mgemu_cobaya.galaxies.survey_terms import SurveyTerms
 from mgemu_cobaya.galaxies.windows import RADII_TODAY, windows
 from mgemu_cobaya.halos.clustering import close_to_fourier
-from mgemu_cobaya.halos.pairs import PAIRS
+from mgemu_cobaya.halos.pairs import PAIRS, Pairs
 from mgemu_cobaya.halos.profiles import INNER, OUTER
 from mgemu_cobaya.halos.tables import HaloTables
 from mgemu_cobaya.numerics.arrays import Array, read_only
 from mgemu_cobaya.numerics.grids import LOG10_MASS, K
 
 _MASSES = 10.0**LOG10_MASS
-CLOSE_K = slice(FIRST_K, int(np.searchsorted(K, 105.0)), 2)  # the first of the coarse wavenumbers
 
 
 @dataclass(slots=True)
@@ -35,11 +34,11 @@ class ClusteringKernels:
     central, satellite
         Shape (coarse nodes, coarse k): u_c, or None where it is 1, and u_s.
     pair_windows
-        Shape (pair nodes, 2, `K`): the same two.
+        Shape (pair nodes, 2, `PAIR_K`): the same two.
     mass_factors, power_far
         As in `HaloClustering`. The former has shape (rank, pair nodes), and includes `assembly_bias`.
     close_pairs
-        Shape (`K[CLOSE_K]`, pair nodes, pair nodes): P_hh - P_far.
+        Shape (pair, `PAIR_K`): P_hh - P_far, for each of `pairs`.
     """
 
     one_halo: Array
@@ -49,6 +48,7 @@ class ClusteringKernels:
     mass_factors: Array
     power_far: Array
     close_pairs: Array
+    pairs: Pairs
 
 
 @dataclass(slots=True)
@@ -93,15 +93,12 @@ def tabulate_clustering(
     u_c, u_s = tabulate_windows(halos, satellites, terms, layout.coarse)
     pairs, clustering = layout.pairs, halos.clustering
     factors = terms.assembly_bias * clustering.mass_factors.dot(PAIRS.from_masses)
-    pair_windows = np.empty((pairs.grid.size, 2, K.size))
-    fill_windows(pair_windows[:, 1], layout.to_pair_nodes.dot(u_s))
-    if u_c is None:
-        pair_windows[:, 0] = 1.0
-    else:
-        fill_windows(pair_windows[:, 0], layout.to_pair_nodes.dot(u_c))
-    close = _close_to_coarse_k().dot(clustering.close_pairs(factors, terms.exclusion_amplitude))
+    pair_windows = np.empty((pairs.grid.size, 2, PAIR_K.size))
+    pair_windows[:, 0] = 1.0 if u_c is None else layout.to_pair_nodes @ u_c[:, : PAIR_K.size]
+    pair_windows[:, 1] = layout.to_pair_nodes @ u_s[:, : PAIR_K.size]
+    close = clustering.close_pairs(factors, terms.exclusion_amplitude).T.dot(_close_to_pair_k())
     if pairs is not PAIRS:
-        close = close.dot(pairs.from_tabulated)
+        close = pairs.from_tabulated.T.dot(close)
         factors = terms.assembly_bias * clustering.mass_factors.dot(pairs.from_masses)
     return ClusteringKernels(
         one_halo=tabulate_one_halo(u_c, u_s),
@@ -110,7 +107,8 @@ def tabulate_clustering(
         pair_windows=pair_windows,
         mass_factors=factors,
         power_far=clustering.power_far,
-        close_pairs=close.take(pairs.index, axis=1, mode="clip"),
+        close_pairs=close,
+        pairs=pairs,
     )
 
 
@@ -140,5 +138,5 @@ def _stretch(halos: HaloTables) -> float:
 
 
 @cache
-def _close_to_coarse_k() -> Array:
-    return read_only(close_to_fourier()[:, CLOSE_K].T.copy())
+def _close_to_pair_k() -> Array:
+    return read_only(close_to_fourier().take(np.searchsorted(K, PAIR_K), axis=1))

@@ -17,6 +17,8 @@ class Pairs:
     ----------
     lighter, heavier
         Shape (pair,): the node of each member.
+    orderings
+        Shape (pair,): how often a sum over two masses meets it.
     index
         Shape (node, node): the pair that two nodes make.
     from_masses
@@ -26,6 +28,7 @@ class Pairs:
     def __init__(self, log10_mass: Array) -> None:
         self.grid = Grid(log10_mass)
         self.lighter, self.heavier = np.triu_indices(log10_mass.size)
+        self.orderings = read_only(2.0 - (self.lighter == self.heavier))
         self.index = np.zeros((log10_mass.size,) * 2, dtype=np.intp)
         self.index[self.lighter, self.heavier] = range(self.lighter.size)
         self.index[self.heavier, self.lighter] = range(self.lighter.size)
@@ -41,7 +44,7 @@ class Pairs:
     def weights(self, first: Array, second: Array) -> Array:
         """Shape (..., pair): sums a table over two samples, whose weights have shape (..., node)."""
         both = first[..., self.lighter] * second[..., self.heavier]
-        return both + first[..., self.heavier] * second[..., self.lighter] * (self.lighter != self.heavier)
+        return both + first[..., self.heavier] * second[..., self.lighter] * (self.orderings - 1)
 
     @cached_property
     def from_tabulated(self) -> Array:
