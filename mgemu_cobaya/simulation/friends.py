@@ -6,6 +6,7 @@ from mgemu_cobaya.simulation.cells import Cells, around, offset, run_of, span
 from mgemu_cobaya.simulation.device import (
     DeviceArray,
     Share,
+    atomic_add,
     compare_and_swap,
     f32,
     helper,
@@ -55,3 +56,19 @@ def group_labels(cells: Cells, length: float) -> DeviceArray:
     while ((above := parents[parents]) != parents).any():
         parents = above
     return parents
+
+
+@kernel
+def _count_members(share: Share, labels: DeviceArray, sizes: DeviceArray) -> None:
+    for i in items(share):
+        atomic_add(sizes, labels[i], 1)
+
+
+def group_sizes(labels: DeviceArray) -> DeviceArray:
+    """The number of points that have each label.
+
+    CuPy's bincount would keep hundreds of copies of these, and in CuPy 13 its index into them overflows.
+    """
+    sizes = xp.zeros_like(labels)
+    _count_members(len(labels), labels, sizes)
+    return sizes

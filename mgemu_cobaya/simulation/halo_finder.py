@@ -10,7 +10,7 @@ from mgemu_cobaya.numerics.arrays import within
 from mgemu_cobaya.simulation.binding import bind_groups
 from mgemu_cobaya.simulation.cells import as_rows, sort_into_cells
 from mgemu_cobaya.simulation.device import DeviceArray, to_host, xp
-from mgemu_cobaya.simulation.friends import group_labels
+from mgemu_cobaya.simulation.friends import group_labels, group_sizes
 from mgemu_cobaya.simulation.snapshot import HaloCatalogue, Snapshot
 from mgemu_cobaya.simulation.spheres import DISPERSION, RADIUS, VELOCITY, overdense_spheres
 
@@ -110,9 +110,9 @@ def find_haloes(
     with tqdm(None, progress, 2, unit="stage", leave=False, disable=progress is None) as bar:
         leaders, hosts, labels = _leaders(snapshot, linking_length)
         bar.update()
-        sizes = xp.bincount(labels)
+        sizes = group_sizes(labels)
         groups = np.union1d(to_host(xp.flatnonzero(sizes >= MIN_MEMBERS)), hosts)
-        lengths = to_host(sizes[xp.asarray(groups)])
+        lengths = to_host(sizes[xp.asarray(groups)]).astype(np.intp)
         by_size = np.argsort(-lengths, kind="stable")
         ranks = xp.full(len(sizes), len(groups), np.int32)
         ranks[xp.asarray(groups[by_size])] = xp.arange(len(groups))
