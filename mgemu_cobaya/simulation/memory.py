@@ -9,6 +9,7 @@ from mgemu_cobaya.simulation.device import GPU, xp
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _PYTHON = 3e8  # bytes
 _GPU_TRANSFORMS = 8  # bytes a node: an allowance for cuFFT's work space, which was not measured
+_GPU_COPIES = 30  # bytes a particle: likewise, for the host buffers that CuPy keeps for its transfers
 
 
 def _host_memory() -> float:
@@ -35,10 +36,15 @@ def _require(job: str, for_kernels: float, on_host: float) -> None:
 
 def require_memory_to_run(name: str, particles: int, nodes: int, field_bytes: int) -> None:
     """`field_bytes` is the size of one value of the fifth force's field, and 0 in GR."""
-    for_forces = 50 * particles + ({0: 12, 4: 18, 8: 30}[field_bytes] + _GPU_TRANSFORMS * GPU) * nodes
-    _require(f"the run {name}", max(for_forces, 120 * particles), 60 * particles)
+    # nDGP takes 24 bytes a node. On a CPU, it finds 6 of them in the room that is left for a snapshot.
+    per_node = {0: 12, 4: 24 if GPU else 18, 8: 30}[field_bytes] + _GPU_TRANSFORMS * GPU
+    for_forces = 50 * particles + per_node * nodes
+    # The host holds most while it writes a snapshot. On a CPU, half of that is room that the forces freed.
+    on_host = 110 + _GPU_COPIES if GPU else 60
+    _require(f"the run {name}", max(for_forces, 120 * particles), on_host * particles)
 
 
 def require_memory_to_measure(name: str, particles: int, nodes: int, finding_haloes: bool) -> None:
     for_power, for_haloes = 12 * nodes, (90 if finding_haloes else 40) * particles
-    _require(f"measuring {name}", max(for_power, for_haloes), (24 if finding_haloes else 12) * particles)
+    on_host = (24 if finding_haloes else 12) + _GPU_COPIES * GPU
+    _require(f"measuring {name}", max(for_power, for_haloes), on_host * particles)

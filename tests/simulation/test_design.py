@@ -1,11 +1,14 @@
 """Designs of runs: the shipped one, and a toy one that is split, killed and resumed."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from conftest import ROOT
 
 from mgemu_cobaya.cli import main
 from mgemu_cobaya.commands import simulate
+from mgemu_cobaya.simulation import memory
 from mgemu_cobaya.simulation.design import read_design
 from mgemu_cobaya.simulation.gadget import read_snapshot
 from mgemu_cobaya.training.own_runs import own_runs
@@ -114,10 +117,23 @@ def test_a_model_is_not_measured_beside_a_gr_run_with_other_steps(tmp_path, caps
 
 
 def test_a_run_beyond_the_jobs_memory_is_refused_before_any_starts(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(memory, "GPU", False)
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "2000")
     assert run(tmp_path, design=DESIGN.replace("S8: 0.85", "particles: 256")) == 1
     assert "high/GR needs about 3.8 GB of memory, and has 2.1 GB" in capsys.readouterr().err
     assert not (tmp_path / "runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("host", "gpu", "message"), [(2000, 80e9, "2.6 GB of memory"), (2600, 2e9, "5.1 GB of GPU memory")]
+)
+def test_a_run_on_a_gpu_needs_room_there_and_on_the_host(monkeypatch, host, gpu, message):
+    cuda = SimpleNamespace(Device=lambda: SimpleNamespace(mem_info=(gpu, gpu)))
+    monkeypatch.setattr(memory, "GPU", True)
+    monkeypatch.setattr(memory, "xp", SimpleNamespace(cuda=cuda))
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", str(host))
+    with pytest.raises(ValueError, match=message):
+        memory.require_memory_to_run("N1", 256**3, 512**3, 4)
 
 
 @pytest.mark.parametrize(
