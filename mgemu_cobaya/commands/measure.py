@@ -1,7 +1,6 @@
 """`mgemu measure`: a training set from snapshots and halo catalogues."""
 
 import argparse
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -93,14 +92,17 @@ def _count(run: Run, definitions: tuple[str, ...], binning: Binning, velocities:
     )
 
 
-def _refuse_copies(simulations: list[Simulation]) -> None:
-    keys = [(run.cosmology, run.z, run.volume, run.phases, run.halo_definition) for run in simulations]
-    counts = Counter(keys)
-    if copies := [
-        run.name for run, key in zip(simulations, keys, strict=True) if run.phases and counts[key] > 1
-    ]:
-        names = " and ".join(list(dict.fromkeys(copies))[:2])
-        raise ValueError(f"{names} have the same parameters and phases, and would count twice")
+def _refuse_copies(runs: list[Run], measured: list[Simulation]) -> None:
+    """`measured` has the tables of one definition for each further box."""
+    boxes = [(run.name, run.box.phases, run.box.cosmology, run.box.z, run.box.volume) for run in runs]
+    boxes += [(run.name, run.phases, run.cosmology, run.z, run.volume) for run in measured]
+    names: dict[tuple, str] = {}
+    for name, phases, cosmology, z, volume in boxes:
+        if (key := (phases, cosmology, round(z, 3), volume)) in names and phases:
+            raise ValueError(
+                f"{names[key]} and {name} have the same parameters and phases, and would count twice"
+            )
+        names[key] = name
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -119,13 +121,13 @@ def run(arguments: argparse.Namespace) -> None:
         for simulation in TrainingSet.load(path)
         if simulation.halo_definition in definitions
     ]
+    _refuse_copies(runs, [run for run in simulations if run.halo_definition == definitions[0]])
     for pool in tqdm(pools, "measuring", unit="output", disable=not pools):
         for boxes in zip(*(_count(run, definitions, binning, velocities[run]) for run in pool), strict=True):
             simulation, notes = pooled(pool[0].name, boxes, binning, pool[0].role)
             heading = f"{simulation.name} at z = {simulation.z:g}, from {len(pool)} box(es)"
             tqdm.write("\n  ".join([f"{heading}, {simulation.halo_definition}", *notes]))
             simulations.append(simulation)
-    _refuse_copies(simulations)
     resolved = tuple(run for run in simulations if run.cumulative or run.concentration or run.xi_hm)
     if not resolved:
         raise ValueError("the runs resolve nothing: take a larger box, more particles or a smaller softening")

@@ -116,6 +116,16 @@ def test_a_model_is_not_measured_beside_a_gr_run_with_other_steps(tmp_path, caps
         assert ("GR has steps = 6 and" if task == "1" else "resolve nothing") in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("mode", [[], ["--measure"]])
+def test_a_run_that_was_made_twice_is_refused_before_any_is_measured(tmp_path, capsys, mode):
+    for name, options in (("first", []), ("second", mode)):
+        (tmp_path / name).mkdir()
+        assert run(tmp_path / name, "--task", "2", "3", "--z", "3", *options) == 0
+    assert main(["measure", str(tmp_path), "--out", str(tmp_path / "set.h5")]) == 1
+    printed = capsys.readouterr()
+    assert "would count twice" in printed.err and "box(es)" not in printed.out
+
+
 def test_a_run_beyond_the_jobs_memory_is_refused_before_any_starts(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(memory, "GPU", False)
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "2000")
