@@ -46,6 +46,16 @@ def tables_file(folder: Path, z: float) -> Path:
     return folder / f"tables_z{z:g}.h5"
 
 
+def _require_agreement(given: Cosmology, simulated: Cosmology) -> None:
+    """To the digits that one would type."""
+    for name in PARAMETERS:
+        ours, theirs = getattr(given, name), getattr(simulated, name)
+        if (ours is None) != (theirs is None) or (
+            ours is not None and not math.isclose(ours, theirs, rel_tol=1e-3, abs_tol=1e-3)
+        ):
+            raise ValueError(f"the parameters have {name} = {ours}, but the simulation has {theirs}")
+
+
 @dataclass(frozen=True)
 class Run:
     """One output of one simulation. `box` holds what its files say, and what the user adds."""
@@ -59,7 +69,10 @@ class Run:
     @classmethod
     def from_files(cls, name: str, snapshot: PathLike, catalogue: PathLike | None, **known: Any) -> "Run":
         """`known` may give the `softening`, `cosmology` and `phases`, where the files do not."""
-        box = replace(read_box(snapshot), **{key: value for key, value in known.items() if value is not None})
+        box = read_box(snapshot)
+        if box.cosmology and known.get("cosmology"):
+            _require_agreement(known["cosmology"], box.cosmology)
+        box = replace(box, **{key: value for key, value in known.items() if value is not None})
         return cls(name, Path(snapshot), None if catalogue is None else Path(catalogue), box)
 
     def read(self, velocities: bool = False, ids: bool = False) -> tuple[Snapshot, HaloCatalogue]:

@@ -80,6 +80,21 @@ def test_measure_reports_that_a_coarse_mesh_resolves_nothing(runs, tmp_path, cap
     assert "resolve nothing" in printed.err
 
 
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ("S8: 0.84", "log10_H0rc = None, but the simulation has 0.0"),
+        ("S8: 0.8, log10_H0rc: 0", "S8 = 0.8, but the simulation has 0.83954"),
+        ("S8: 0.84, log10_H0rc: 0", "resolve nothing"),
+    ],
+)
+def test_a_listing_must_agree_with_the_parameters_in_our_files(runs, tmp_path, capsys, parameters, message):
+    snapshot, given = output_files(runs / "N1", 0)[0], f"{{omegam: 0.313, h: 0.674, {parameters}}}"
+    (tmp_path / "runs.yaml").write_text(f"- {{name: N1, snapshot: '{snapshot}', parameters: {given}}}")
+    assert mgemu("measure", tmp_path / "runs.yaml", "--out", tmp_path / "set.h5") == 1
+    assert message in capsys.readouterr().err
+
+
 def test_populate_says_what_it_leaves_out(runs, tmp_path, capsys):
     snapshot, catalogue = output_files(runs / "F5", 0.5)
     assert (
