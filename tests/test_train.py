@@ -195,6 +195,23 @@ def test_validate_cross_validates_a_users_weights(suite):
     assert len(list((suite / "checks").glob("*.png"))) == 4  # no xi_hm was measured
 
 
+def test_validate_skips_a_gravity_that_only_the_left_out_fold_has(tmp_path, capsys):
+    cosmologies = [
+        Cosmology(0.3, 0.7, 0.75),
+        Cosmology(0.3, 0.7, 0.8),
+        Cosmology(0.3, 0.7, 0.8, log10_fR0=-5),
+    ]
+    runs = [replace(toy(str(index), each), concentration=None) for index, each in enumerate(cosmologies)]
+    TrainingSet(runs).save(tmp_path / "set.h5")
+    options = ["--folds", "2", "--preset", "quick", "--no-ideal", "--out", str(tmp_path)]
+    assert main(["validate", str(tmp_path / "set.h5"), *options]) == 0
+    assert "fR is not scored" in capsys.readouterr().out
+    left_out = {
+        key[1]: row[0] for key, row in table_rows(tmp_path / "accuracy.md").items() if "left out" in key
+    }
+    assert left_out == {"GR nodes": "2"}
+
+
 def test_validate_tells_fits_from_tests_in_the_public_data(public_data, tmp_path):
     arguments = [
         "validate",

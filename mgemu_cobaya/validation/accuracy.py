@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from mgemu_cobaya.cosmology import GRAVITY_PARAMETER
 from mgemu_cobaya.emulators.halo_emulator import HaloEmulator
 from mgemu_cobaya.emulators.weight_file import Weights
 from mgemu_cobaya.emulators.weight_folder import PARTS
@@ -149,6 +150,14 @@ def compare(emulator: HaloEmulator, runs: Sequence[Simulation], unseen: str = "t
     return comparisons
 
 
+def _of_its_gravities(emulator: HaloEmulator, runs: Sequence[Simulation], report: Report) -> list[Simulation]:
+    """A fold may leave out every simulation of a gravity, and then cannot predict them."""
+    known = {gravity for gravity, name in GRAVITY_PARAMETER.items() if name in (None, *emulator.domain)}
+    for gravity in sorted({run.cosmology.gravity for run in runs} - known):
+        report(f"  {gravity} is not scored for {emulator.halo_definition} haloes: the other folds lack it")
+    return [run for run in runs if run.cosmology.gravity in known]
+
+
 def cross_validate(
     training_set: TrainingSet, emulator: HaloEmulator, folds: int, preset: Preset, report: Report
 ) -> list[Comparison]:
@@ -168,7 +177,9 @@ def cross_validate(
         with TemporaryDirectory() as folder:
             save_weights(train_weights(kept, preset, fold, matter, emulator.domain, lambda _: None), folder)
             for definition in kept.halo_definitions:
-                comparisons += compare(HaloEmulator(folder, definition), left_out, unseen="left out")
+                retrained = HaloEmulator(folder, definition)
+                runs = _of_its_gravities(retrained, left_out, report)
+                comparisons += compare(retrained, runs, unseen="left out")
     return comparisons
 
 
