@@ -12,6 +12,7 @@ from mgemu_cobaya import Cosmology, HaloEmulator
 from mgemu_cobaya.cli import main
 from mgemu_cobaya.cosmology import FIDUCIAL
 from mgemu_cobaya.emulators.weight_file import SHIPPED_WEIGHTS, Weights
+from mgemu_cobaya.halos.measured import OWN_SUITE
 from mgemu_cobaya.training.fitting import fit_network
 from mgemu_cobaya.training.pipeline import save_weights, train_weights
 from mgemu_cobaya.training.presets import PRESETS, paper_recipe
@@ -210,6 +211,12 @@ def test_validate_skips_a_gravity_that_only_the_left_out_fold_has(tmp_path, caps
         key[1]: row[0] for key, row in table_rows(tmp_path / "accuracy.md").items() if "left out" in key
     }
     assert left_out == {"GR nodes": "2"}
+
+
+def test_validate_says_when_our_solvers_runs_are_too_small_to_score(tmp_path, capsys):
+    TrainingSet([replace(toy("GR", FIDUCIAL, suite=OWN_SUITE), volume=60.0**3)]).save(tmp_path / "set.h5")
+    assert main(["validate", str(tmp_path / "set.h5"), "--folds", "0", "--out", str(tmp_path)]) == 1
+    assert "takes 1000 resolved haloes" in capsys.readouterr().err
 
 
 def test_validate_tells_fits_from_tests_in_the_public_data(public_data, tmp_path):

@@ -12,6 +12,7 @@ from mgemu_cobaya.emulators.weight_folder import PARTS
 from mgemu_cobaya.numerics.storage import refuse_to_overwrite, whole_file
 from mgemu_cobaya.training.forge_bridge import read_simulations
 from mgemu_cobaya.training.pipeline import Report, inside_domain
+from mgemu_cobaya.training.pooling import WELL_COUNTED
 from mgemu_cobaya.training.presets import PRESETS
 from mgemu_cobaya.training.training_set import TrainingSet
 from mgemu_cobaya.validation.accuracy import accuracy_table, compare, cross_validate, scores
@@ -85,6 +86,11 @@ def run(arguments: argparse.Namespace) -> None:
     emulator = emulators[0]
     training_set = inside_domain(training_set, emulator.domain, report)
     comparisons = [one for each in emulators for one in compare(each, training_set.simulations)]
+    if not comparisons:
+        raise ValueError(
+            f"there is nothing to score. Of the runs of `mgemu simulate`, that takes {WELL_COUNTED} resolved "
+            "haloes, and in modified gravity a GR twin"
+        )
     if arguments.folds:
         comparisons += cross_validate(
             training_set, emulator, arguments.folds, PRESETS[arguments.preset], report
