@@ -17,6 +17,7 @@ from mgemu_cobaya.training.fitting import fit_network
 from mgemu_cobaya.training.pipeline import save_weights, train_weights
 from mgemu_cobaya.training.presets import PRESETS, paper_recipe
 from mgemu_cobaya.training.training_set import MassTable, Simulation, TrainingSet
+from mgemu_cobaya.validation.accuracy import compare
 
 SHIPPED = HaloEmulator()
 MASSES = np.linspace(12.5, 14.0, 7)
@@ -217,6 +218,12 @@ def test_validate_says_when_our_solvers_runs_are_too_small_to_score(tmp_path, ca
     TrainingSet([replace(toy("GR", FIDUCIAL, suite=OWN_SUITE), volume=60.0**3)]).save(tmp_path / "set.h5")
     assert main(["validate", str(tmp_path / "set.h5"), "--folds", "0", "--out", str(tmp_path)]) == 1
     assert "takes 1000 resolved haloes" in capsys.readouterr().err
+
+
+def test_a_test_box_of_our_solver_is_not_pooled_with_one_for_training():
+    runs = [toy(role, FIDUCIAL, suite=OWN_SUITE, role=role, phases=role) for role in ("test", "train")]
+    scored = {one.run.name: one.run.volume for one in compare(SHIPPED, runs)}
+    assert scored == {run.name: run.volume for run in runs}
 
 
 def test_validate_tells_fits_from_tests_in_the_public_data(public_data, tmp_path):

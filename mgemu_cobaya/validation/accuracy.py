@@ -29,6 +29,7 @@ CUMULATIVE, BOOST, CONCENTRATION, XI_HM = "n(>M)", "n(>M) / GR's", "c(M)", "xi_h
 TREND = "n(>M) / z=0"
 _COUNTS = (CUMULATIVE, BOOST, TREND)
 _PART = {**dict.fromkeys(_COUNTS, "abundance"), CONCENTRATION: "concentration", XI_HM: "profile"}
+_Case = tuple[Simulation, Simulation | None]
 
 
 @dataclass(frozen=True)
@@ -111,16 +112,17 @@ def _curves(
             yield XI_HM, xi.r, *row
 
 
-def _with_partners(runs: Sequence[Simulation]) -> list[tuple[Simulation, Simulation | None]]:
+def _with_partners(runs: Sequence[Simulation]) -> list[_Case]:
     """Each run and its GR twin. Our own runs are pooled, and keep only the n(>M) that is well counted."""
     others = [run for run in runs if run.suite != OWN_SUITE]
     counted = [run for run in others if run.cumulative is not None]
     cases = [(run, gr_partner(run, counted) if run in counted else None) for run in others]
     ours = [replace(run, xi_hm=None) for run in runs if run.suite == OWN_SUITE]
-    for run, partner in (
-        *((run, None) for run in pooled(ours) if run.cosmology.gravity == "GR"),
-        *paired(ours),
-    ):
+    in_gr, pools = [run for run in ours if run.cosmology.gravity == "GR"], list[_Case]()
+    for role in dict.fromkeys(run.role for run in ours):  # A test must not share a pool with training data.
+        pools += [(run, None) for run in pooled([run for run in in_gr if run.role == role])]
+        pools += paired([run for run in ours if run.role == role or run.cosmology.gravity == "GR"])
+    for run, partner in pools:
         table = run.table("cumulative")
         if (kept := table.values * run.volume >= WELL_COUNTED).any():
             cases.append(
