@@ -1,1 +1,1 @@
-"""N-body data: snapshots, particle-mesh runs, haloes, measurements and galaxy mocks."""
+"""N-body data: snapshots, P3M runs, haloes, measurements and galaxy mocks."""
