@@ -12,10 +12,12 @@ from mgemu_cobaya import Cosmology, HaloEmulator
 from mgemu_cobaya.cli import main
 from mgemu_cobaya.cosmology import FIDUCIAL
 from mgemu_cobaya.emulators.weight_file import SHIPPED_WEIGHTS, Weights
+from mgemu_cobaya.halos.measured import OWN_SUITE
 from mgemu_cobaya.training.fitting import fit_network
 from mgemu_cobaya.training.pipeline import save_weights, train_weights
 from mgemu_cobaya.training.presets import PRESETS, paper_recipe
 from mgemu_cobaya.training.training_set import MassTable, Simulation, TrainingSet
+from mgemu_cobaya.validation.accuracy import compare
 
 SHIPPED = HaloEmulator()
 MASSES = np.linspace(12.5, 14.0, 7)
@@ -193,6 +195,35 @@ def test_validate_cross_validates_a_users_weights(suite):
     assert float(fit[1][:-1]) < float(left_out[1][:-1]) < 3
     assert ("n(>M) / GR's", "F", "test") in rows
     assert len(list((suite / "checks").glob("*.png"))) == 4  # no xi_hm was measured
+
+
+def test_validate_skips_a_gravity_that_only_the_left_out_fold_has(tmp_path, capsys):
+    cosmologies = [
+        Cosmology(0.3, 0.7, 0.75),
+        Cosmology(0.3, 0.7, 0.8),
+        Cosmology(0.3, 0.7, 0.8, log10_fR0=-5),
+    ]
+    runs = [replace(toy(str(index), each), concentration=None) for index, each in enumerate(cosmologies)]
+    TrainingSet(runs).save(tmp_path / "set.h5")
+    options = ["--folds", "2", "--preset", "quick", "--no-ideal", "--out", str(tmp_path)]
+    assert main(["validate", str(tmp_path / "set.h5"), *options]) == 0
+    assert "fR is not scored" in capsys.readouterr().out
+    left_out = {
+        key[1]: row[0] for key, row in table_rows(tmp_path / "accuracy.md").items() if "left out" in key
+    }
+    assert left_out == {"GR nodes": "2"}
+
+
+def test_validate_says_when_our_solvers_runs_are_too_small_to_score(tmp_path, capsys):
+    TrainingSet([replace(toy("GR", FIDUCIAL, suite=OWN_SUITE), volume=60.0**3)]).save(tmp_path / "set.h5")
+    assert main(["validate", str(tmp_path / "set.h5"), "--folds", "0", "--out", str(tmp_path)]) == 1
+    assert "takes 1000 resolved haloes" in capsys.readouterr().err
+
+
+def test_a_test_box_of_our_solver_is_not_pooled_with_one_for_training():
+    runs = [toy(role, FIDUCIAL, suite=OWN_SUITE, role=role, phases=role) for role in ("test", "train")]
+    scored = {one.run.name: one.run.volume for one in compare(SHIPPED, runs)}
+    assert scored == {run.name: run.volume for run in runs}
 
 
 def test_validate_tells_fits_from_tests_in_the_public_data(public_data, tmp_path):

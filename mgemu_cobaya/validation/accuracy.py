@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from mgemu_cobaya.cosmology import GRAVITY_PARAMETER
 from mgemu_cobaya.emulators.halo_emulator import HaloEmulator
 from mgemu_cobaya.emulators.weight_file import Weights
 from mgemu_cobaya.emulators.weight_folder import PARTS
@@ -28,6 +29,7 @@ CUMULATIVE, BOOST, CONCENTRATION, XI_HM = "n(>M)", "n(>M) / GR's", "c(M)", "xi_h
 TREND = "n(>M) / z=0"
 _COUNTS = (CUMULATIVE, BOOST, TREND)
 _PART = {**dict.fromkeys(_COUNTS, "abundance"), CONCENTRATION: "concentration", XI_HM: "profile"}
+_Case = tuple[Simulation, Simulation | None]
 
 
 @dataclass(frozen=True)
@@ -110,16 +112,17 @@ def _curves(
             yield XI_HM, xi.r, *row
 
 
-def _with_partners(runs: Sequence[Simulation]) -> list[tuple[Simulation, Simulation | None]]:
+def _with_partners(runs: Sequence[Simulation]) -> list[_Case]:
     """Each run and its GR twin. Our own runs are pooled, and keep only the n(>M) that is well counted."""
     others = [run for run in runs if run.suite != OWN_SUITE]
     counted = [run for run in others if run.cumulative is not None]
     cases = [(run, gr_partner(run, counted) if run in counted else None) for run in others]
     ours = [replace(run, xi_hm=None) for run in runs if run.suite == OWN_SUITE]
-    for run, partner in (
-        *((run, None) for run in pooled(ours) if run.cosmology.gravity == "GR"),
-        *paired(ours),
-    ):
+    in_gr, pools = [run for run in ours if run.cosmology.gravity == "GR"], list[_Case]()
+    for role in dict.fromkeys(run.role for run in ours):  # A test must not share a pool with training data.
+        pools += [(run, None) for run in pooled([run for run in in_gr if run.role == role])]
+        pools += paired([run for run in ours if run.role == role or run.cosmology.gravity == "GR"])
+    for run, partner in pools:
         table = run.table("cumulative")
         if (kept := table.values * run.volume >= WELL_COUNTED).any():
             cases.append(
@@ -149,6 +152,14 @@ def compare(emulator: HaloEmulator, runs: Sequence[Simulation], unseen: str = "t
     return comparisons
 
 
+def _of_its_gravities(emulator: HaloEmulator, runs: Sequence[Simulation], report: Report) -> list[Simulation]:
+    """A fold may leave out every simulation of a gravity, and then cannot predict them."""
+    known = {gravity for gravity, name in GRAVITY_PARAMETER.items() if name in (None, *emulator.domain)}
+    for gravity in sorted({run.cosmology.gravity for run in runs} - known):
+        report(f"  {gravity} is not scored for {emulator.halo_definition} haloes: the other folds lack it")
+    return [run for run in runs if run.cosmology.gravity in known]
+
+
 def cross_validate(
     training_set: TrainingSet, emulator: HaloEmulator, folds: int, preset: Preset, report: Report
 ) -> list[Comparison]:
@@ -168,7 +179,9 @@ def cross_validate(
         with TemporaryDirectory() as folder:
             save_weights(train_weights(kept, preset, fold, matter, emulator.domain, lambda _: None), folder)
             for definition in kept.halo_definitions:
-                comparisons += compare(HaloEmulator(folder, definition), left_out, unseen="left out")
+                retrained = HaloEmulator(folder, definition)
+                runs = _of_its_gravities(retrained, left_out, report)
+                comparisons += compare(retrained, runs, unseen="left out")
     return comparisons
 
 
