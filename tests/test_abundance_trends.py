@@ -12,15 +12,16 @@ from mgemu_cobaya import HaloEmulator
 from mgemu_cobaya.cosmology import FIDUCIAL
 from mgemu_cobaya.emulators.abundance import AbundanceEmulator
 from mgemu_cobaya.halos.measured import HALO_DEFINITIONS, MassTable, Simulation
-from mgemu_cobaya.training.abundance_trends import train_with_trends
+from mgemu_cobaya.training.abundance_trends import _screening_drift, train_with_trends
 from mgemu_cobaya.training.distillation import Job
 from mgemu_cobaya.training.forge_bridge import read_forge_bridge
 from mgemu_cobaya.training.own_runs import own_runs
-from mgemu_cobaya.training.pooling import pooled
+from mgemu_cobaya.training.pooling import paired, pooled
 from mgemu_cobaya.training.presets import PRESETS
 from mgemu_cobaya.validation.accuracy import CUMULATIVE, TREND, compare
 
 EMULATORS = {name: HaloEmulator(halo_definition=name) for name in HALO_DEFINITIONS}
+QUICK = Job(HaloEmulator().domain, EMULATORS["groups"].matter.predict, PRESETS["quick"], 0, "")
 
 
 def rms(comparisons):
@@ -81,18 +82,35 @@ def test_the_trend_with_redshift_follows_mira_titan(z, heaviest, tolerance):
     assert then / now == pytest.approx(mira_titan(z, masses)[1] / mira_titan(0.0, masses)[1], rel=tolerance)
 
 
-def test_a_cosmology_left_out_of_training_is_predicted(public_data):
-    """A short training, on a quarter of FORGE's nodes and two of our redshifts."""
-    forge = read_forge_bridge(public_data / "forge_bridge").having("cumulative", "train")
-    forge = [run for run in forge if int(run.name.split()[-1]) % 4 == 0]
+def test_a_cosmology_left_out_of_training_is_predicted(forge):
+    """A short training, on two of our redshifts."""
     ours = own_runs().where(lambda run: run.z in (0, 1))
     kept, left_out = ([run for run in ours if run.name.startswith("c1") == out] for out in (False, True))
     emulator = HaloEmulator()
-    job = Job(emulator.domain, emulator.matter.predict, PRESETS["quick"], 0, "")
-    emulator.abundance = AbundanceEmulator(train_with_trends(forge, kept, job)["overdensity"])
+    emulator.abundance = AbundanceEmulator(train_with_trends(forge, kept, QUICK)["overdensity"])
     found = compare(emulator, left_out)
     assert rms([one for one in found if one.quantity == TREND and one.run.cosmology.gravity == "GR"]) < 0.03
     assert rms([one for one in found if one.quantity == CUMULATIVE]) < 0.06
+
+
+@pytest.fixture(scope="module")
+def forge(public_data):
+    """A quarter of its nodes."""
+    runs = read_forge_bridge(public_data / "forge_bridge").having("cumulative", "train")
+    return [run for run in runs if int(run.name.split()[-1]) % 4 == 0]
+
+
+def test_runs_that_end_before_z_1_leave_the_drift_of_screening_as_it_is():
+    pairs = paired([run for run in own_runs() if run.halo_definition == "groups" and run.z < 1])
+    assert pairs and _screening_drift(pairs, None, replace(QUICK, screening_drift=0.8)) == 0.8
+
+
+@pytest.mark.parametrize(
+    "keep", [lambda run: run.cosmology.gravity == "GR", lambda run: run.halo_definition == "groups"]
+)
+def test_runs_that_cannot_supply_the_ratios_are_refused(forge, keep):
+    with pytest.raises(ValueError, match="both halo definitions, and a GR twin"):
+        train_with_trends(forge, list(own_runs().where(keep)), QUICK)
 
 
 def test_our_runs_are_not_mixed_with_other_haloes_or_redshifts():

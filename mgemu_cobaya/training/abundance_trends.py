@@ -83,8 +83,10 @@ def _unexplained(run: Simulation, partner: Simulation, forge: Lesson, job: Job) 
 
 
 def _screening_drift(pairs: Pairs, forge: Lesson, job: Job) -> float:
-    """The drift that best carries FORGE's f(R) response to ours at z >= 1."""
+    """The drift that best carries FORGE's f(R) response to ours at z >= 1. Without such runs, the job's."""
     early = [pair for pair in pairs if pair[0].cosmology.gravity == "fR" and pair[0].z >= 1]
+    if not early:
+        return job.screening_drift
 
     def chi_squared(drift: float) -> float:
         curves = [_unexplained(*pair, forge, replace(job, screening_drift=drift)) for pair in early]
@@ -181,8 +183,15 @@ class _Teachers:
 
 
 def _fit_teachers(forge_runs: list[Simulation], ours: list[Simulation], job: Job) -> _Teachers:
-    forge, groups = fit_abundance(forge_runs, job), [run for run in ours if run.halo_definition == "groups"]
-    pairs = [pair for pair in paired(groups) if pair[0].cosmology.gravity in forge.gravities]
+    groups = [run for run in ours if run.halo_definition == "groups"]
+    gravities = {run.cosmology.gravity for run in forge_runs}
+    pairs = [pair for pair in paired(groups) if pair[0].cosmology.gravity in gravities]
+    if not pairs or len(groups) == len(ours):
+        raise ValueError(
+            "runs of `mgemu simulate` can only be combined with others if they have both halo definitions, "
+            "and a GR twin in a modified gravity that the others have too: train on each kind alone"
+        )
+    forge = fit_abundance(forge_runs, job)
     job = replace(job, screening_drift=_screening_drift(pairs, forge, job))
     return _Teachers(
         job,

@@ -34,6 +34,8 @@ def pooled(runs: Sequence[Simulation]) -> list[Simulation]:
         )
         volume = sum(run.volume for run in pool)
         kept = (counts >= _FEWEST_HALOES) & (np.round(20 * masses) % 2 == 0)
+        if not kept.any():
+            continue
         phases = "; ".join(sorted(run.phases for run in pool))
         table = MassTable(masses[kept], counts[kept] / volume)
         result.append(replace(pool[0], volume=volume, phases=phases, cumulative=table))
@@ -51,6 +53,8 @@ def paired(runs: Sequence[Simulation]) -> Pairs:
             if other.z == run.z and other.phases in phases and other.cosmology == run.gr_cosmology
         ]
         kept = 10**table.log10_mass >= _RESPONSE_PARTICLES * (run.particle_mass or 0.0)
+        if not kept.any():
+            continue
         run = replace(run, cumulative=MassTable(table.log10_mass[kept], table.values[kept]))
         if partner := gr_partner(run, pooled(twins)):
             pairs.append((run, partner))
