@@ -92,6 +92,15 @@ def test_training_predicts_a_strength_of_gravity_that_it_never_saw():
     assert "log10_H0rc" not in trained.clustering.domain
 
 
+def test_pooled_boxes_are_fitted_on_the_scales_of_one():
+    (run,) = runs_named("fid_GR_256", redshifts=[0.5])
+    one, pooled, large = (
+        Snapshots.of([replace(run, **changes)], EMULATOR.predict).hh_shells.shape
+        for changes in ({}, {"volume": 512.0**3, "box_size": 256.0}, {"volume": 512.0**3})
+    )
+    assert one == pooled != large
+
+
 def test_training_and_prediction_are_the_same_model():
     (run,) = runs_named("c1_N0.5", redshifts=[0.5])
     halos, data = EMULATOR.predict(run.cosmology, run.z), Snapshots.of([run], EMULATOR.predict)

@@ -54,9 +54,10 @@ def plain(value):
 
 def test_every_table_survives_a_round_trip(tmp_path):
     measured = own_runs().where(lambda run: run.name == "fid_F5_512_1p" and run.z == 0.5)
-    TrainingSet((*measured, RUN)).save(tmp_path / "set.h5")
+    runs = (*measured, replace(RUN, box_size=50.0))
+    TrainingSet(runs).save(tmp_path / "set.h5")
     loaded = TrainingSet.load(tmp_path / "set.h5")
-    assert [plain(asdict(run)) for run in loaded] == [plain(asdict(run)) for run in (*measured, RUN)]
+    assert [plain(asdict(run)) for run in loaded] == [plain(asdict(run)) for run in runs]
     assert [run.halo_definition for run in loaded] == ["overdensity", "groups", "overdensity"]
 
 

@@ -282,6 +282,8 @@ class Simulation:
         Of pairs of haloes, and the rms velocity along one axis of the particles in a halo, in km/s.
     halo_multipoles
         They test the velocities, and nothing is trained on them.
+    box_size
+        The side of the smallest box in Mpc/h, if `volume` is that of several.
     """
 
     name: str
@@ -302,6 +304,7 @@ class Simulation:
     velocity_moments: MomentTable | None = None
     dispersion: MassTable | None = None
     halo_multipoles: MultipoleTable | None = None
+    box_size: float | None = None
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -314,6 +317,8 @@ class Simulation:
             raise ValueError(
                 f"z = {self.z:g} must not be negative, and volume = {self.volume:g} must be positive"
             )
+        if self.box_size is not None and not 0 < self.box_size**3 < 1.001 * self.volume:
+            raise ValueError(f"box_size = {self.box_size:g} must be positive, and fit into the volume")
         if self.role not in ("train", "test"):
             raise ValueError(f"role must be train or test, not {self.role!r}")
         if self.halo_definition not in HALO_DEFINITIONS:
@@ -331,6 +336,11 @@ class Simulation:
     def point(self) -> dict[str, float]:
         """The parameters and `z`, by name."""
         return {**self.cosmology.parameters, "z": self.z}
+
+    @property
+    def side(self) -> float:
+        """Of one box, in Mpc/h. No longer wave was simulated, however many boxes there were."""
+        return self.box_size or math.cbrt(self.volume)
 
     @property
     def gr_cosmology(self) -> Cosmology:

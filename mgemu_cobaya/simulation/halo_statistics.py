@@ -171,6 +171,7 @@ def pooled(name: str, boxes: Sequence[Counts], binning: Binning, role: Role) -> 
         first.box.suite,
         power=_power(alike),
         galaxies=_mocks(alike),
+        box_size=min(counts.box.size for counts in boxes),
         **_pair_tables(boxes, notes),
     )
     return simulation, notes

@@ -87,9 +87,9 @@ def _stacked(arrays: Sequence[Array]) -> torch.Tensor:
     return torch.from_numpy(np.array(padded, dtype=np.float32))
 
 
-def _shells(edges: Array, volume: float) -> tuple[NDArray[np.bool_], Array]:
+def _shells(edges: Array, side: float) -> tuple[NDArray[np.bool_], Array]:
     """Which shells are fitted, and the matrix of shape (`FITTED_GRID`, those) that averages over them."""
-    largest = min(_LARGEST_SHARE * math.cbrt(volume), math.exp(FITTED_GRID.nodes[-1]))
+    largest = min(_LARGEST_SHARE * side, math.exp(FITTED_GRID.nodes[-1]))
     kept = (edges[:-1] >= _SMALLEST_RADIUS) & (edges[1:] <= largest)
     points, weights = np.polynomial.legendre.leggauss(4)
     r = edges[:-1][kept, None] + np.diff(edges)[kept, None] * (points + 1) / 2
@@ -119,7 +119,7 @@ def _arrays(run: Simulation, halos: HaloTables) -> list[Array]:
     bins = np.diff(above, axis=0, prepend=0.0)
     bins /= bins.sum(axis=1, keepdims=True)
     first, second = np.tril_indices(len(bins))
-    kept, shells = _shells(table.r_edges, run.volume)
+    kept, shells = _shells(table.r_edges, run.side)
     blur = _blur(table.r_edges[1:][kept])
     return [
         inputs,
@@ -142,7 +142,7 @@ def _matter_arrays(run: Simulation, halos: HaloTables) -> list[Array]:
     table = run.xi_hm
     if table is None or table.r_edges is None:
         return [np.zeros((0, PAIRS.grid.size)), np.zeros((FITTED_GRID.size, 0)), *np.zeros((2, 0, 0))]
-    kept, shells = _shells(table.r_edges, run.volume)
+    kept, shells = _shells(table.r_edges, run.side)
     typical = halos.mass_at_density(table.log10_density - 0.5)
     used = table.r[kept] > _OUTSIDE_HALO * run.cosmology.lagrangian_radius(typical)[:, None]
     xi, counts = table.values[:, kept], 10 ** table.log10_density[:, None] * run.volume

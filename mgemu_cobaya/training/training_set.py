@@ -40,7 +40,7 @@ _TABLES = {
     "halo_multipoles": MultipoleTable,
 }
 _LABELS = ("name", "role", "phases", "halo_definition", "suite")
-_NUMBERS = ("z", "volume", "particle_mass")
+_NUMBERS = ("z", "volume", "particle_mass", "box_size")
 _MOCK_TABLES = ("xi_gg", "wp", "delta_sigma")
 _MOCK_NUMBERS = ("lightest", "pi_max", "number_density")
 _SMALLEST_COMPRESSED = 4096  # bytes: the index of a compressed dataset takes 2 kB

@@ -69,7 +69,7 @@ def pair_rows(run: Simulation, halos: HaloTables) -> Rows:
     heavier, lighter = np.triu_indices(table.log10_density.size)
     masses = _typical_masses(halos, table.log10_density)[np.array([lighter, heavier])]
     # A box lacks the modes in the cell of k around 0, which has the volume of a sphere of this radius.
-    lowest_k = math.cbrt(6 * math.pi**2 / run.volume)
+    lowest_k = math.cbrt(6 * math.pi**2) / run.side
     flows = formulae.linear_flows(halos.matter, 1 / (1 + (lowest_k / K) ** 8))
     ln_r = np.log(table.r)
     flows = np.moveaxis(VELOCITY_GRID.interpolate(flows.T, ln_r.clip(*VELOCITY_GRID.nodes[[0, -1]])), -1, 0)
@@ -192,7 +192,7 @@ def _train_part(
             if run.cosmology.gravity == gravity
             and (twin := in_gr.get((run.gr_cosmology, run.z, run.volume, run.phases)))
         ]
-        if targets:
+        if targets := [target for target in targets if len(target.values)]:
             fitted[gravity] = _fit(targets, job.preset.recipes[f"velocity {part} response"], job.seed)
     return fitted
 

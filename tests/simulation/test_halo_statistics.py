@@ -77,7 +77,7 @@ def test_what_a_soft_force_does_not_resolve_is_left_out(resolved):
 def test_realisations_are_pooled():
     boxes = [painted(seed=seed, particles=100_000) for seed in (1, 2)]
     both, *single = (measure_haloes("", chosen, BINNING)[0] for chosen in (boxes, boxes[:1], boxes[1:]))
-    assert both.volume == 2 * SIZE**3
+    assert (both.volume, both.side) == (2 * SIZE**3, SIZE)
     np.testing.assert_allclose(both.cumulative.values, single[0].cumulative.values)
     np.testing.assert_allclose(
         both.xi_hm.values[-1], np.mean([one.xi_hm.values[-1] for one in single], axis=0)
