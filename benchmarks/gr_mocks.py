@@ -26,6 +26,7 @@ from mgemu_cobaya import SampleLikelihood
 from mgemu_cobaya.cli import main
 from mgemu_cobaya.cosmology import FIDUCIAL, GRAVITY_PARAMETER
 from mgemu_cobaya.inference.measurement_file import save_measurement
+from mgemu_cobaya.numerics.arrays import rms
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from direct_integration import integrate
@@ -93,4 +94,4 @@ if not with_model_error:
     print(
         f"The limits differ by {differences.mean():.3f} dex on average, and by {differences.std():.3f} rms."
     )
-print(f"S8's pulls have a mean of {pulls.mean():.2f} and an rms of {np.sqrt(np.mean(pulls**2)):.2f}.")
+print(f"S8's pulls have a mean of {pulls.mean():.2f} and an rms of {rms(pulls):.2f}.")

@@ -12,6 +12,7 @@ import numpy as np
 
 from mgemu_cobaya import HaloEmulator
 from mgemu_cobaya.halos.measured import OWN_SUITE
+from mgemu_cobaya.numerics.arrays import rms
 from mgemu_cobaya.training.forge_bridge import read_simulations
 from mgemu_cobaya.training.own_runs import own_runs
 from mgemu_cobaya.training.pipeline import save_weights, train_weights
@@ -40,16 +41,12 @@ def trained_without(name, forge, folder):
     return HaloEmulator(folder / name)
 
 
-def rms(values):
-    return f"{np.sqrt(np.mean(np.concatenate(list(values)) ** 2)):.1%}"
-
-
 def row(label, residuals):
     of_probes = [[each for each in residuals if each.probe == probe] for probe in RANGES]
     inside = [
         np.concatenate([np.abs(each.values) < each.errors for each in some]).mean() for some in of_probes
     ]
-    cells = [rms(each.values for each in some) for some in of_probes]
+    cells = [f"{rms(np.concatenate([each.values for each in some])):.1%}" for some in of_probes]
     print(f"| {label} | {' | '.join(cells)} | {', '.join(f'{share:.0%}' for share in inside)} |")
 
 

@@ -20,6 +20,7 @@ from scipy.integrate import cumulative_trapezoid
 
 from mgemu_cobaya import HaloEmulator
 from mgemu_cobaya.cosmology import FIDUCIAL
+from mgemu_cobaya.numerics.arrays import rms
 
 PARSER = argparse.ArgumentParser(description=__doc__)
 PARSER.add_argument("--weights")
@@ -66,10 +67,6 @@ def trend_residual(cosmology, z):
         ours(cosmology, WEAKEST, t, OVERLAP) - theirs(cosmology, WEAKEST, t, OVERLAP)[0] for t in (0.0, z)
     )
     return then - now
-
-
-def rms(values):
-    return np.sqrt(np.mean(np.square(values)))
 
 
 def summary(values, unit):

@@ -12,6 +12,7 @@ import numpy as np
 from mgemu_cobaya import Cosmology, HaloEmulator, HaloModel, Zheng07
 from mgemu_cobaya.emulators.profile_inputs import PROFILE_TO_MASS_GRID
 from mgemu_cobaya.halos.measured import OWN_SUITE
+from mgemu_cobaya.numerics.arrays import rms
 from mgemu_cobaya.training.forge_bridge import read_forge_bridge
 from mgemu_cobaya.training.own_runs import own_runs
 from mgemu_cobaya.training.profile import profile_runs
@@ -20,10 +21,6 @@ from mgemu_cobaya.training.profile_teacher import ProfileTeacher
 from mgemu_cobaya.training.training_set import TrainingSet
 
 CATALOGUE_MODE = 5
-
-
-def rms(values):
-    return f"{np.sqrt(np.mean(np.square(values))):.2%}"
 
 
 def left_out(emulator, training_set):
@@ -58,7 +55,7 @@ def print_xi_hm(emulator, results):
             rows[each.run.suite, label].append(np.array([central / measured - 1, inside]))
     for key, parts in sorted(rows.items()):
         residuals, inside = np.hstack(parts)
-        print("xi_hm", emulator.halo_definition, *key, rms(residuals), end=" rms, ")
+        print("xi_hm", emulator.halo_definition, *key, f"{rms(residuals):.2%}", end=" rms, ")
         print(f"{np.abs(residuals).max():.1%} at most, {inside.mean():.0%} inside 1 sigma")
 
 
@@ -73,8 +70,8 @@ def print_lensing(results):
             rows[name, each.run.z][each.run.name] = residuals[(rp > 0.7) & (rp < 10)]
     for (name, z), boxes in sorted(rows.items()):
         fiducial = [residuals for box, residuals in boxes.items() if box.startswith("fid_GR_512")]
-        mean = f", {rms(np.mean(fiducial, axis=0))} on the fiducial mean" if fiducial else ""
-        print(f"DeltaSigma {name} z = {z:g}: {rms(list(boxes.values()))} of single boxes{mean}")
+        mean = f", {rms(np.mean(fiducial, axis=0)):.2%} on the fiducial mean" if fiducial else ""
+        print(f"DeltaSigma {name} z = {z:g}: {rms(list(boxes.values())):.2%} of single boxes{mean}")
 
 
 def print_dark_emulator(emulator, dark):

@@ -7,6 +7,7 @@ import numpy as np
 
 from mgemu_cobaya import HaloEmulator
 from mgemu_cobaya.emulators.clustering import ClusteringEmulator
+from mgemu_cobaya.numerics.arrays import rms
 from mgemu_cobaya.training.clustering import train_clustering
 from mgemu_cobaya.training.distillation import Job
 from mgemu_cobaya.training.own_runs import own_runs
@@ -16,10 +17,6 @@ from mgemu_cobaya.validation.clustering import response_residuals
 # The two responses are trained apart, so each fold leaves out a strength of each.
 FOLDS = [("F4.5", "N0.3"), ("F5", "N1"), ("F5.5", "N5"), ("F6", "N0.5")]
 RUNS = [run for run in own_runs() if run.halo_definition == "overdensity" and run.xi_hh]
-
-
-def rms(values):
-    return f"{np.sqrt(np.mean(np.square(values))):.1%}"
 
 
 if __name__ == "__main__":
@@ -37,7 +34,5 @@ if __name__ == "__main__":
             low = response_residuals(emulator, [run for run in runs if run.z <= 1], RUNS)
             high = response_residuals(emulator, [run for run in runs if run.z > 1], RUNS)
             noise = np.diff(low, axis=1) / np.sqrt(2)  # A smooth error cancels between neighbouring shells.
-            print(
-                f"| {strength} | {rms(low)} | {rms(low.mean(axis=1))} | {rms(high)} | {rms(noise)} |",
-                flush=True,
-            )
+            cells = (f"{rms(each):.1%}" for each in (low, low.mean(axis=1), high, noise))
+            print(f"| {strength} | {' | '.join(cells)} |", flush=True)

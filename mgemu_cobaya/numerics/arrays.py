@@ -83,6 +83,11 @@ def within(name: str, values: ArrayLike, lowest: float, highest: float) -> Array
     return array
 
 
+def rms(values: ArrayLike) -> float:
+    """The root of the mean square of all the values."""
+    return float(np.sqrt(np.mean(np.square(values))))
+
+
 def read_only(array: Array) -> Array:
     """Lock an array that is shared, so that one consumer cannot corrupt it for the next."""
     array.setflags(False)  # type: ignore[call-arg]  # `write`: by position is three times faster

@@ -1,26 +1,20 @@
 """The matter emulator against CAMB, the FORGE nodes and the project's own runs."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from mgemu_cobaya.cosmology import Cosmology
 from mgemu_cobaya.emulators.matter import MatterEmulator
 from mgemu_cobaya.emulators.weight_file import Weights
 from mgemu_cobaya.halos.measured import Simulation
-from mgemu_cobaya.numerics.arrays import Array
+from mgemu_cobaya.numerics.arrays import Array, rms
 from mgemu_cobaya.numerics.grids import K
 from mgemu_cobaya.training.matter_camb import resolved_spectra, run_camb, spectra
 from mgemu_cobaya.training.matter_dgp import boost_residuals, measured_boosts, with_dgp_fading
 from mgemu_cobaya.training.own_runs import own_runs
 
 _LCDM_K_RANGE = (0.1, 2.0)  # h/Mpc: between our boxes' noise and their particles'
-
-
-def _rms(values: ArrayLike) -> float:
-    return math.sqrt(np.mean(np.square(values)))
 
 
 def linear_errors(weights: Weights, seed: int = 0, count: int = 6) -> Array:
@@ -59,9 +53,9 @@ def own_run_errors(weights: Weights) -> dict[str, float]:
         dgp.extend(boost_residuals(MatterEmulator(refitted), left_out))
     early = chosen(lambda run: run.cosmology.gravity == "fR" and run.z > 1)
     return {
-        "LCDM power of our runs at z > 1, rms": _rms(lcdm),
-        "f(R) boost of our runs at z > 1, rms": _rms(boost_residuals(emulator, early)),
-        "nDGP boost of our runs left out, rms": _rms(dgp),
+        "LCDM power of our runs at z > 1, rms": rms(lcdm),
+        "f(R) boost of our runs at z > 1, rms": rms(boost_residuals(emulator, early)),
+        "nDGP boost of our runs left out, rms": rms(dgp),
         "nDGP boost of our runs left out, largest": float(np.abs(dgp).max()),
     }
 
@@ -71,9 +65,9 @@ def validate_matter(weights: Weights) -> dict[str, float]:
     linear, left_out = linear_errors(weights), weights.arrays["left_out_rms"]
     nodes = "non-linear power of FORGE nodes left out"
     return {
-        "linear power against CAMB, rms": _rms(linear),
+        "linear power against CAMB, rms": rms(linear),
         "linear power against CAMB, largest": float(np.abs(linear).max()),
-        f"{nodes}, rms": _rms(left_out),
+        f"{nodes}, rms": rms(left_out),
         f"{nodes}, rms of the worst": float(left_out.max()),
         f"{nodes}, share inside 1 sigma": float(weights.arrays["left_out_coverage"]),
         **own_run_errors(weights),
