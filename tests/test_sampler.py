@@ -87,7 +87,23 @@ def test_a_known_posterior_reaches_getdist_and_post_processing():
     assert np.average(tilted.column("a"), weights=tilted.weights) == pytest.approx(0.3, abs=0.1)
 
 
-def test_a_start_in_a_minor_mode_of_gravity_does_not_hide_the_shelf():
+@pytest.mark.parametrize(
+    "strength",
+    [
+        {
+            "log10_fR0": {
+                "prior": {"min": -8, "max": -4.5},
+                "ref": {"dist": "norm", "loc": -4.8, "scale": 0.01},
+            }
+        },
+        {
+            "n": {"prior": {"min": 4.5, "max": 8}, "ref": 4.8, "proposal": 0.01, "drop": True},
+            "log10_fR0": "lambda n: -n",
+        },
+    ],
+    ids=["sampled", "through a lambda"],
+)
+def test_a_start_in_a_minor_mode_of_gravity_does_not_hide_the_shelf(strength):
     """The shelf holds 4/5 of the posterior, and `x` differs by 10 sigma between the two."""
     peak = 0.25 * 2 / (0.05 * np.sqrt(2 * np.pi))
 
@@ -95,12 +111,10 @@ def test_a_start_in_a_minor_mode_of_gravity_does_not_hide_the_shelf():
         height = norm.sf(log10_fR0, -6, 0.1) + peak * np.exp(-0.5 * ((log10_fR0 + 4.8) / 0.05) ** 2)
         return np.log(height) - 0.5 * (x - 10 * 10 ** (log10_fR0 + 4.8)) ** 2
 
-    params = {
-        "log10_fR0": {"prior": {"min": -8, "max": -4.5}, "ref": {"dist": "norm", "loc": -4.8, "scale": 0.01}},
-        "x": {"prior": {"min": -10, "max": 30}, "ref": 10},
-    }
-    samples = sample({"likelihood": {"two": likelihood}, "params": params}).samples()
-    assert np.mean(samples["log10_fR0"] > -5.4) == pytest.approx(0.2, abs=0.04)
+    params = strength | {"x": {"prior": {"min": -10, "max": 30}, "ref": 10}}
+    sampler = sample({"likelihood": {"two": likelihood}, "params": params}, max_samples=50_000)
+    assert np.mean(sampler.samples()["log10_fR0"] > -5.4) == pytest.approx(0.2, abs=0.04)
+    assert sampler.converged and sampler._populations.convergence().limit_error > 0
 
 
 def test_a_wrong_surrogate_and_a_wall_that_it_cannot_see_leave_the_samples_exact(monkeypatch):

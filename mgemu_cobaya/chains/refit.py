@@ -78,14 +78,14 @@ def refit(chain: Chain, gravity: str, prior: StrengthPrior | None) -> BestFit:
     stale = _stale_columns(chain, int(top), derived)
     # A Boltzmann code takes seconds a point, so such a run keeps its best sample.
     is_fast = not boltzmann_codes(model)
-    best, delta_chi2, scales = points[top], None, points.std(axis=0)
+    best, delta_chi2, rough, scales = points[top], None, None, points.std(axis=0)
     if is_fast:
         best = maximise(model, best, scales)
     if is_fast and prior and prior.sampled in names:
+        rough = _rough_strengths(model, prior)
         best, delta_chi2 = _against_gr(
             model, best, scales, prior.sampled, prior.positions[-1 if WEAKER[gravity] > 0 else 0]
         )
-    rough = _rough_strengths(model, gravity) if is_fast and gravity in names else None
     count, weights = (500 if is_fast else 25), chain.weights.cumsum()
     draws = points[np.searchsorted(weights, weights[-1] * (np.arange(count) + 0.5) / count)]
     point = dict(zip(names, best.tolist(), strict=True))
@@ -95,13 +95,14 @@ def refit(chain: Chain, gravity: str, prior: StrengthPrior | None) -> BestFit:
     return BestFit(point, fits, mock_truth(model), delta_chi2, stale, labels, others, rough)
 
 
-def _rough_strengths(model: Model, gravity: str) -> Weighted:
+def _rough_strengths(model: Model, prior: StrengthPrior) -> Weighted:
     profile, positions = search(model, np.random.default_rng(0)), np.linspace(0, 1, 1002)[1:-1]
     ln_densities = np.maximum(profile.log_masses - profile.log_masses.max(), -100) - np.log(
         np.diff(profile.edges)
     )
     densities = np.exp(np.interp(positions, (profile.edges[1:] + profile.edges[:-1]) / 2, ln_densities))
-    return Weighted(model.prior.pdf[model.prior.params.index(gravity)].ppf(positions), densities)
+    sampled, order = model.prior.pdf[model.prior.params.index(prior.sampled)], prior.positions.argsort()
+    return Weighted(np.interp(sampled.ppf(positions), prior.positions[order], prior.edges[order]), densities)
 
 
 def _stale_columns(chain: Chain, row: int, derived: Mapping[str, float]) -> list[str]:

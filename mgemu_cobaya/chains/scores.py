@@ -7,7 +7,8 @@ import numpy as np
 from cobaya.model import LogPosterior, Model
 from scipy.special import ndtr, ndtri
 
-from mgemu_cobaya.cosmology import GRAVITY_PARAMETER
+from mgemu_cobaya.chains.strength_prior import sampled_behind
+from mgemu_cobaya.emulators.halo_errors import WEAKER
 from mgemu_cobaya.numerics.arrays import Array
 
 _TAIL = 1e-15  # a prior's probability cannot be told from 1 beyond this
@@ -19,7 +20,7 @@ class Scores:
     Attributes
     ----------
     strength
-        The index of the strength of gravity, if the run samples one.
+        The index of the strength of gravity, or of the one sampled parameter that it is a lambda of.
     """
 
     def __init__(self, model: Model) -> None:
@@ -30,8 +31,8 @@ class Scores:
         # SciPy's quantiles take longer than a likelihood, so the two usual priors are written out.
         self._unusual = np.flatnonzero(~self._is_normal & (kinds != "uniform"))
         self._offsets, self._scales = np.reshape([_line(prior) for prior in self._priors], (-1, 2)).T
-        strengths = (i for i, name in enumerate(self.names) if name in GRAVITY_PARAMETER.values())
-        self.strength = next(strengths, None)
+        behind = sampled_behind(model.parameterization, *WEAKER)
+        self.strength = self.names.index(behind.pop()) if len(behind) == 1 else None
 
     def places(self, scores: Array) -> Array:
         """A prior's cumulative probability, or a normal one's score: values are usually linear in it."""

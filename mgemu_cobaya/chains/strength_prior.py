@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from inspect import getfullargspec
 from typing import Any
 
@@ -46,16 +47,16 @@ class StrengthPrior:
         return np.interp(strengths, middles, np.diff(self.cumulative) / np.diff(self.edges))
 
 
+def sampled_behind(parameterization: Parameterization, *names: str) -> set[str]:
+    """The sampled parameters that these are, or that they follow from through lambdas."""
+    arguments = (parameterization.input_dependencies.get(name, ()) for name in names)
+    return set(names).union(*arguments) & parameterization.sampled_params().keys()
+
+
 def strength_prior(info: Mapping[str, Any], name: str, domain: tuple[float, float]) -> StrengthPrior | None:
     """None unless `name` follows from one sampled parameter, whose prior is independent of the others'."""
     parameterization = Parameterization(info["params"], ignore_unused_sampled=True)
-    sampled = parameterization.sampled_params().keys()
-
-    def sources(*names: str) -> set[str]:
-        return (
-            set(names).union(*(parameterization.input_dependencies.get(each, ()) for each in names)) & sampled
-        )
-
+    sampled, sources = parameterization.sampled_params(), partial(sampled_behind, parameterization)
     if len(own := sources(name)) != 1:
         return None
     external = []

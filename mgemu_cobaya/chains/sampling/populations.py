@@ -84,10 +84,13 @@ class Populations:
         state.reaches = np.column_stack([state.reaches, reaches])
 
     def convergence(self) -> Convergence:
-        values, strength = Columns.of(self._model, self.state.recent).values, self._scores.strength
-        if strength is None:
-            return Convergence.of(values)
-        return Convergence.of(values, -WEAKER[self._scores.names[strength]] * values[..., strength])
+        columns = Columns.of(self._model, self.state.recent)
+        # A strength that is a lambda of the sampled parameters is among the derived ones.
+        names = [*self._scores.names, *self._model.parameterization.derived_params()]
+        if (name := next((name for name in names if name in WEAKER), None)) is None:
+            return Convergence.of(columns.values)
+        strengths = np.concatenate([columns.values, columns.derived], axis=-1)[..., names.index(name)]
+        return Convergence.of(columns.values, -WEAKER[name] * strengths)
 
     def _propose(self, population: int) -> tuple[Array, Array, Array]:
         """For each chain: the scores, the reach's index and the surrogate's rise."""
