@@ -1,5 +1,6 @@
 """Multipoles in the likelihoods: one value in every interface, safe defaults, and the commands."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -136,6 +137,12 @@ def test_rounding_does_not_pass_for_information(tmp_path):
     )
 
 
+def test_a_default_cut_that_drops_bins_is_a_warning(path, caplog):
+    SampleLikelihood(path, EMULATOR, scale_cuts={"xi_4": [8, 30]})
+    warned = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
+    assert [re.findall(r"xi_\d", message) for message in warned] == [["xi_0"], ["xi_2"]]
+
+
 def test_bad_runs_stop_with_the_cause(path):
     quick = {"data": path, "model_error": False}
     with pytest.raises(LoggedError, match="cross-covariance"):
@@ -151,14 +158,15 @@ def test_bad_runs_stop_with_the_cause(path):
 @pytest.mark.usefixtures("in_scratch_folder")
 def test_mock_init_and_forecast_from_a_table(capsys):
     truth = [f"{name}={value}" for name, value in (HOD | MOTIONS).items()]
-    bins = ["--bins", "multipoles", "3", "30", "6", "--rp-cut", "0.5"]
+    bins = ["--bins", "multipoles", "3", "48", "6", "--rp-cut", "0.5"]
     assert main(["mock", "m.h5", "--z", "0.5", "--probes", "multipoles", *bins, "--set", *truth]) == 0
     mock = load_measurement("m.h5")
     np.savetxt("xi.txt", np.column_stack([mock.probes[0].radii, *(probe.values for probe in mock.probes)]))
     np.savetxt("cov.txt", mock.covariance)
-    table = "xi.txt radius=1 xi_0=2 xi_2=3 xi_4=4 bins=3,30,6 covariance=cov.txt rp_cut=0.5 mu_bins=none"
+    table = "xi.txt radius=1 xi_0=2 xi_2=3 xi_4=4 bins=3,48,6 covariance=cov.txt rp_cut=0.5 mu_bins=none"
     sample = "--z 0.5 --length-unit Mpc/h --comoving --reference-omegam none --redshift-error 60"
     assert main(["init", "--gravity", "GR", "--multipoles", *table.split(), *sample.split()]) == 0
+    assert "xi_2 is fitted from 3 to 19 Mpc/h, in 4 of its 6 bins" in capsys.readouterr().err
     params = (info := yaml_load_file("GR.yaml"))["params"]
     assert params["redshift_error"] == 60
     assert params["satellite_velocity"]["ref"]["loc"] == pytest.approx(0.75, abs=0.2)

@@ -22,6 +22,7 @@ from mgemu_cobaya.inference.sample_model import SampleModel, shared_names
 from mgemu_cobaya.inference.unknowns import GALAXY_PRIORS, unknown_modes
 from mgemu_cobaya.numerics.arrays import Array
 from mgemu_cobaya.numerics.options import OneOrMore, checked, flag
+from mgemu_cobaya.probes import expand_kinds
 from mgemu_cobaya.probes.delta_sigma import NO_SOURCES, DeltaSigma
 from mgemu_cobaya.readers import read_measurement
 
@@ -91,7 +92,7 @@ class SampleLikelihood(SampleModel):
         probes = checked_probes(probes)
         whole = data if isinstance(data, Measurement) else read_measurement(data)
         self.measurement = measurement = whole.to_fit(probes, scale_cuts)
-        _log_default_cuts(whole, measurement)
+        _log_default_cuts(whole, measurement, scale_cuts or {})
         self.redshifts, self.truth = [measurement.z], measurement.truth
         self.emulator.check_covers(gravity, measurement.z)
         options = occupation, log10_mass_range, satellite_concentration, satellite_profile
@@ -192,14 +193,17 @@ class SampleLikelihood(SampleModel):
         return self._runs[names]
 
 
-def _log_default_cuts(whole: Measurement, fitted: Measurement) -> None:
-    """A cut that nobody asked for must not go unseen."""
+def _log_default_cuts(whole: Measurement, fitted: Measurement, asked: ScaleCuts) -> None:
+    """A cut that nobody asked for must not go unseen, and Python and CosmoSIS show only warnings."""
     sizes = {probe.kind: probe.values.size for probe in whole.probes}
     for probe in fitted.probes:
         if probe.default_cut and probe.values.size < sizes[probe.kind]:
-            logging.getLogger("mgemu").info(
-                "%s is fitted from %.3g to %.3g Mpc/h, in %d of its %d bins: `scale_cuts` sets that range",
-                *(probe.kind, probe.lower[0], probe.upper[-1], probe.values.size, sizes[probe.kind]),
+            logging.getLogger(__name__).log(
+                logging.INFO if probe.kind in expand_kinds(asked, fitted.kinds) else logging.WARNING,
+                "At z = %.3g, %s is fitted from %.3g to %.3g Mpc/h, in %d of its %d bins: "
+                "a scale cut sets that range",
+                *(fitted.z, probe.kind, probe.lower[0], probe.upper[-1]),
+                *(probe.values.size, sizes[probe.kind]),
             )
 
 
