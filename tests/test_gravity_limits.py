@@ -168,3 +168,17 @@ def test_a_light_strong_mode_that_the_samples_miss_qualifies_the_limit_flat_in_t
     exact = integrated(lambda x: np.interp(x, grid, shelf(grid) + mode) * 10.0 ** (SIGNS[name] * x), name)
     assert missed.flat_in_strength.or_else == pytest.approx(exact, abs=0.02)
     assert f"may weaken that to about {exact:.1f}" in "".join(missed.describe())
+    assert missed.missed is None
+
+
+def test_a_chain_that_has_measured_the_strong_mode_is_not_told_to_run_again():
+    """Under a prior flat in f_R0 the mode holds 4% of the posterior, and the search makes that 12%."""
+    name, grid = "log10_fR0", np.linspace(*RANGES["log10_fR0"], 1000)
+    info = {"params": {name: {"prior": RANGES[name]}}, "prior": {"linear": f"lambda {name}: 2.3 * {name}"}}
+
+    def posterior(x, share=0.04):
+        return (1 - share) * norm.pdf(x, -6.3, 0.3) + share * norm.pdf(x, -4.7, 0.05)
+
+    samples, rough = markov_chain(posterior, name, 20_000, 1, 0.5), Weighted(grid, posterior(grid, 0.12))
+    found = gravity_limit(name, samples, strength_prior(info, name, RANGES[name]), 0.0, rough=rough)
+    assert (found.flat_in_strength.or_else, found.missed) == (None, None)

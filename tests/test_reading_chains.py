@@ -10,7 +10,7 @@ from cobaya import run
 from cobaya.likelihood import Likelihood
 from cobaya.log import LoggedError
 from conftest import ROOT
-from running import HOD, JOINT, run_info, run_program
+from running import COSMOLOGY, HOD, JOINT, run_info, run_program
 
 from mgemu_cobaya.chains.chain import load_chain
 from mgemu_cobaya.chains.report import report
@@ -21,6 +21,7 @@ PRIORS = {
     "x": {"prior": {"dist": "loguniform", "a": 1, "b": 100}, "ref": 10.0, "proposal": 1.0},
     "y": {"prior": {"dist": "halfnorm"}, "ref": 0.5, "proposal": 1.0},
 }
+SURROGATE = "mgemu_cobaya.SurrogateSampler"
 LIKELIHOOD = {"gaussian": "lambda x, y: -0.5 * (x - 10) ** 2"}
 
 
@@ -166,6 +167,22 @@ def test_a_chain_stuck_away_from_gr_is_not_called_converged():
     summary = summarise(report(load_chain("stuck")))
     assert "DO NOT QUOTE: the chain went too rarely towards GR" in summary
     assert "Converged" not in summary
+
+
+def test_a_chain_that_misses_a_heavy_strong_mode_is_not_called_converged():
+    """The mode holds a fifth of the posterior, and the prior is stated through a lambda."""
+    two = "lambda log10_fR0: np.log((log10_fR0 < -6) + 1e-9 + np.exp(-0.5 * ((log10_fR0 + 4.8) / 0.2) ** 2))"
+    params = {"n": {"prior": [4.5, 8], "drop": True}, "log10_fR0": {"value": "lambda n: -n"}}
+    info = run_info(params=params) | {"likelihood": {"two": two}}
+    info["params"] = {name: given for name, given in info["params"].items() if name not in HOD}
+    info["params"] |= {name: {"value": given} for name, given in COSMOLOGY.items() if name not in params}
+    n = np.random.default_rng(0).uniform(6, 8, 5000)
+    for sampler, start in (("mcmc", "DO NOT QUOTE: the chain has missed a mode"), (SURROGATE, "Converged")):
+        ended = {sampler: {"converged": True}}
+        write_chain("run", info | {"sampler": {sampler: {}}}, {"n": n, "log10_fR0": -n}, ended)
+        summary = summarise(report(load_chain("run")))
+        assert summary.splitlines()[1].startswith(start)
+        assert ("move the bound to about -4." in summary) == (sampler == "mcmc")
 
 
 def test_several_chains_are_compared(capsys):

@@ -19,6 +19,7 @@ _DECISIVE_CHI2 = 10
 _LEAST_OVERLAP = 0.01  # the efficiency with which one prior's samples can stand for another's
 _FEWEST_REWEIGHTED = 20
 _MISSED = 0.4  # dex by which a rough posterior must be looser to show that the samples miss a mode
+_MEASURED = 30  # independent visits, after which the samples know that mode's weight better
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,8 @@ class GravityLimit:
         How much worse the best fit is at `prior_weak` than anywhere, if known.
     undersampled
         The chain has far less weight at the GR end than `delta_chi2` implies.
+    missed
+        Roughly where a strong mode that the chain has missed would put the strong end of `bounds`.
     set_by_prior
         The strong bound is about where the prior alone would put it.
     """
@@ -94,6 +97,7 @@ class GravityLimit:
     weakest_node: float
     delta_chi2: float | None
     undersampled: bool
+    missed: float | None
     set_by_prior: bool
 
     @property
@@ -123,6 +127,11 @@ class GravityLimit:
         if self.undersampled:
             lines.append(
                 "DO NOT QUOTE THIS YET: for so good a fit, the chain went there too rarely. Run it longer."
+            )
+        if self.missed is not None:
+            lines.append(
+                f"DO NOT QUOTE THIS: a search finds a mode that would move the bound to about "
+                f"{self.missed:.1f}, and the chain has missed it. Run mgemu_cobaya.SurrogateSampler."
             )
         if self.set_by_prior:
             lines.append(
@@ -156,10 +165,12 @@ def gravity_limit(
     weakest_node: float,
     delta_chi2: float | None = None,
     rough: Weighted | None = None,
+    finds_modes: bool = False,
 ) -> GravityLimit:
     """From the samples of log10_fR0 or log10_H0rc, which were drawn under `prior`.
 
-    `rough` is an approximation of their posterior that covers all of the prior's range.
+    `rough` is an approximation of their posterior that covers all of the prior's range. It casts no doubt
+    on the run's own limit if the sampler `finds_modes` by itself.
     """
     prior_strong, prior_weak = prior.ends[:: WEAKER[name]]
     border = prior_weak + _END * (prior_strong - prior_weak)
@@ -192,25 +203,30 @@ def gravity_limit(
             return None
         return bounds_of(reweighted)
 
+    def with_missed_mode(own: Bounds, roughly: Bounds | None) -> float | None:
+        """The rough strong bound, if it is far weaker and the samples have hardly been beyond it."""
+        if roughly is None or WEAKER[name] * (own.strong.value - roughly.strong.value) <= _MISSED:
+            return None
+        beyond = samples.share(WEAKER[name] * (samples.values - roughly.strong.value) < 0).value
+        return roughly.strong.value if beyond * samples.effective_size < _MEASURED else None
+
     bounds, flat_in_strength = bounds_of(samples), under(1, samples)
+    missed = with_missed_mode(bounds, bounds_of(rough)) if rough and not finds_modes else None
     # That prior makes a strong mode a hundred times heavier, so one that no chain visited can set its limit.
-    with_mode = under(1, rough) if rough and flat_in_strength else None
-    if (
-        flat_in_strength
-        and with_mode
-        and WEAKER[name] * (flat_in_strength.strong.value - with_mode.strong.value) > _MISSED
-    ):
-        flat_in_strength = replace(flat_in_strength, or_else=with_mode.strong.value)
+    if rough and flat_in_strength:
+        or_else = with_missed_mode(flat_in_strength, under(1, rough))
+        flat_in_strength = replace(flat_in_strength, or_else=or_else)
     return GravityLimit(
         name=name,
         bounds=bounds,
         flat_in_logarithm=under(0, samples),
         flat_in_strength=flat_in_strength,
-        evidence=None if undersampled else evidence_against_gr(name, samples, prior),
+        evidence=None if undersampled or missed is not None else evidence_against_gr(name, samples, prior),
         prior_weak=prior_weak,
         prior_strong=prior_strong,
         weakest_node=weakest_node,
         delta_chi2=delta_chi2,
         undersampled=undersampled,
+        missed=missed,
         set_by_prior=prior.share(bounds.strong.value, prior_strong) < 0.06,  # The prior alone leaves 5%.
     )

@@ -42,9 +42,13 @@ class Origin:
         return self.options.get("sampler_type") or _SAMPLER_TYPES.get(self.sampler or "mcmc", "other")
 
     @property
+    def finds_modes(self) -> bool:
+        """Ours and the nested ones do, before their first sample. Other chains walk from their start."""
+        return self.sampler_type == "nested" or self.sampler.endswith("SurrogateSampler")
+
+    @property
     def has_burn_in(self) -> bool:
-        is_tuned_first = self.sampler.endswith("SurrogateSampler")
-        return self.sampler_type == "mcmc" and not (self.skipped or is_tuned_first)
+        return self.sampler_type == "mcmc" and not (self.skipped or self.finds_modes)
 
     @property
     def temperature(self) -> float:

@@ -47,6 +47,8 @@ class Report:
         doubts = []
         if self.limit and self.limit.undersampled:
             doubts.append("the chain went too rarely towards GR")
+        if self.limit and self.limit.missed is not None:
+            doubts.append("the chain has missed a mode at strong gravity")
         if (worth := independent_equivalent(self.chain.weights)) < _FEWEST_TO_QUOTE:
             doubts.append(f"the weights leave only {worth:.0f} effective samples")
         for name, ends in self.domain_edges.items():
@@ -83,7 +85,7 @@ def report(chain: Chain) -> Report:
     if prior:
         weakest = emulator.abundance.weakest_node[name]
         checks = (best.delta_chi2, best.rough_strengths) if best else (None, None)
-        limit = gravity_limit(name, chain.weighted(name), prior, weakest, *checks)
+        limit = gravity_limit(name, chain.weighted(name), prior, weakest, *checks, chain.origin.finds_modes)
         if not known:
             limit = replace(limit, flat_in_logarithm=None, flat_in_strength=None, evidence=None)
 
