@@ -13,6 +13,7 @@ from conftest import ROOT
 from running import COSMOLOGY, HOD, JOINT, run_info, run_program
 
 from mgemu_cobaya.chains.chain import load_chain
+from mgemu_cobaya.chains.comparison import compare
 from mgemu_cobaya.chains.report import report
 from mgemu_cobaya.chains.summary import mean_and_error, summarise
 from mgemu_cobaya.cli import main
@@ -48,7 +49,7 @@ def post(output="out/run", suffix="new", **block):
 def write_chain(prefix, info, columns, checkpoint=None):
     """As another sampler would."""
     Path(f"{prefix}.updated.yaml").write_text(yaml.safe_dump(info, sort_keys=False))
-    columns = {"weight": 1.0, "minuslogpost": 0.0} | columns | {"chi2": 0.0}
+    columns = {"weight": 1.0, "minuslogpost": 0.0} | columns | {"chi2": columns.get("chi2", 0.0)}
     table = np.column_stack(np.broadcast_arrays(*columns.values()))
     np.savetxt(f"{prefix}.1.txt", table, header=" ".join(columns))
     if checkpoint:
@@ -203,6 +204,17 @@ def test_several_chains_are_compared(capsys):
     ]
     assert Path("fR.comparison.png").stat().st_size > 10_000
     assert main(["plot", "fR", "nDGP", "--labels", "one", "--force"]) == 1
+
+
+def test_a_comparison_says_when_the_prior_sets_a_limit_and_has_every_likelihood():
+    info = run_info(params=dict.fromkeys(HOD) | {"log10_fR0": {"prior": [-7.5, -5]}})
+    info["params"] |= {name: {"value": given} for name, given in COSMOLOGY.items() if name != "log10_fR0"}
+    info["likelihood"] = {"cmb": "lambda log10_fR0: -6.0"}
+    write_chain("flat", info, {"log10_fR0": np.random.default_rng(0).uniform(-7.5, -5, 5000), "chi2": 12.0})
+    text = compare([report(load_chain("flat"))], ["f(R)"], [])
+    assert "f(R): The prior's other end, -5, sets the upper bound: the data do not." in text
+    rows = {" ".join(line.split()) for line in text.splitlines()}
+    assert rows >= {"the prior, from GR -7.5 to -5", "-2 ln L of cmb 12.0"}
 
 
 def test_post_processing_that_changes_a_likelihood_gets_its_own_fit():

@@ -133,14 +133,19 @@ class GravityLimit:
                 f"DO NOT QUOTE THIS: a search finds a mode that would move the bound to about "
                 f"{self.missed:.1f}, and the chain has missed it. Run mgemu_cobaya.SurrogateSampler."
             )
+        return lines + self.caveats()
+
+    def caveats(self) -> list[str]:
+        """What must be said wherever `bounds` are given."""
+        lines, side = [], "upper" if WEAKER[self.name] < 0 else "lower"
         if self.set_by_prior:
             lines.append(
                 f"The prior's other end, {self.prior_strong:g}, sets the {side} bound: the data do not."
             )
         if self.beyond_simulations:
             lines.append(
-                f"This {'lies' if is_limit else 'reaches'} beyond the weakest simulated node, "
-                f"{name} = {self.weakest_node:.2f}, where the response is a physical continuation."
+                f"This {'reaches' if self.bounds.weak else 'lies'} beyond the weakest simulated node, "
+                f"{self.name} = {self.weakest_node:.2f}, where the response is a physical continuation."
             )
         return lines
 
