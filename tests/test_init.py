@@ -171,6 +171,23 @@ def test_the_search_resolves_a_narrow_peak():
     assert np.sqrt(profile.weights @ (strengths - mean) ** 2) == pytest.approx(error, rel=0.4)
 
 
+def test_the_search_heeds_a_prior_under_prior():
+    """Without it, the best S8 passes through 0.815 only near log10_fR0 = -4.8."""
+    save_measurement(make_mock("GR", seed=1), "gr.h5")
+    info = load_input_file(str(ROOT / "yaml" / "fR.yaml"))
+    info["likelihood"] = {"mgemu_likelihoods.Joint": {"data": "gr.h5"}}
+
+    def weight_near_gr(**blocks):
+        profile = search(build_model(info | blocks), np.random.default_rng(0))
+        return np.interp(0.6, profile.edges[1:], profile.weights.cumsum())
+
+    own = weight_near_gr(
+        params=info["params"] | {"S8": {"prior": {"dist": "norm", "loc": 0.815, "scale": 0.002}}}
+    )
+    external = weight_near_gr(prior={"lensing": "lambda S8: -0.5 * ((S8 - 0.815) / 0.002) ** 2"})
+    assert own > 0.3 and external == pytest.approx(own, abs=0.1)
+
+
 @pytest.fixture(scope="module")
 def survey():
     probes = [blank_probe("number_density"), blank_probe("wp", (0.5, 60, 20), 100.0)]

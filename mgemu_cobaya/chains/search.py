@@ -20,6 +20,7 @@ from scipy.special import log_softmax, ndtri, softmax
 from mgemu_cobaya.chains.residuals import own_likelihoods, rough, whitened
 from mgemu_cobaya.chains.scores import Scores, beyond_priors
 from mgemu_cobaya.chains.steps import derivative_steps
+from mgemu_cobaya.chains.strength_prior import sampled_behind
 from mgemu_cobaya.connectors.cobaya.theory import HaloTheory
 from mgemu_cobaya.numerics.arrays import Array
 
@@ -99,8 +100,8 @@ class _Fit:
 def search(model: Model, rng: np.random.Generator) -> Profile:
     """Profile the posterior over the strength of gravity, from several starts at each end of its prior.
 
-    Components from other packages give no residuals. The parameters on which they depend start from their
-    `ref`, and are fitted by a quasi-Newton method.
+    Components from other packages give no residuals, and nor do the run's priors under `prior:`. The
+    parameters on which they depend start from their `ref`, and are fitted by a quasi-Newton method.
     """
     fitter = _Fitter(model, rng)
     edges = np.linspace(0, 1, 2 if fitter.strength is None else _SLICES + 1)
@@ -151,7 +152,8 @@ class _Fitter:
 
         users = [frozenset(model.sampled_dependence[name]) for name in self._scores.names]
         ours = {*self._likelihoods, *(one for one in model.theory.values() if isinstance(one, HaloTheory))}
-        free = [i for i, group in enumerate(users) if group and group <= ours and i != self.strength]
+        others = {self.strength, *_pulled_by_priors(model, self._scores)}
+        free = [i for i, group in enumerate(users) if group and group <= ours and i not in others]
         # The cheap parameters come first, while Cobaya still holds the present cosmology.
         self._free = sorted(free, key=lambda i: len(users[i]))
         own = dict.fromkeys(users[i] for i in self._free if users[i].isdisjoint(model.theory.values()))
@@ -262,6 +264,19 @@ class _Fitter:
         prior_rows = np.arange(first.size - len(self._satellites))[-len(unit) :]
         found = least_squares(residuals, 0 * unit[0], slopes, ftol=1e-3, max_nfev=40)
         return moved(found.x), found.jac
+
+
+def _pulled_by_priors(model: Model, scores: Scores) -> list[int]:
+    """The indices of the parameters of those priors under `prior:` that are more than a wall."""
+    draws = scores.values(np.random.default_rng(0).standard_normal((_DRAWS, len(scores.names))))
+    logs = np.array([model.prior.logps_external(model.parameterization.to_input(draw)) for draw in draws])
+    names = [
+        name
+        for prior, column in zip(model.prior.external.values(), logs.T, strict=True)
+        if np.unique(column[np.isfinite(column)]).size > 1
+        for name in prior.params
+    ]
+    return list(map(scores.names.index, sampled_behind(model.parameterization, *names)))
 
 
 def _reference(model: Model, scores: Scores) -> tuple[Array, Array]:
