@@ -174,7 +174,7 @@ def test_a_chain_that_misses_a_heavy_strong_mode_is_not_called_converged():
     """The mode holds a fifth of the posterior, and the prior is stated through a lambda."""
     two = "lambda log10_fR0: np.log((log10_fR0 < -6) + 1e-9 + np.exp(-0.5 * ((log10_fR0 + 4.8) / 0.2) ** 2))"
     params = {"n": {"prior": [4.5, 8], "drop": True}, "log10_fR0": {"value": "lambda n: -n"}}
-    info = run_info(params=params) | {"likelihood": {"two": two}}
+    info = run_info(params=params) | {"likelihood": {"two": {"external": two}}}
     info["params"] = {name: given for name, given in info["params"].items() if name not in HOD}
     info["params"] |= {name: {"value": given} for name, given in COSMOLOGY.items() if name not in params}
     n = np.random.default_rng(0).uniform(6, 8, 5000)
@@ -184,6 +184,8 @@ def test_a_chain_that_misses_a_heavy_strong_mode_is_not_called_converged():
         summary = summarise(report(load_chain("run")))
         assert summary.splitlines()[1].startswith(start)
         assert ("move the bound to about -4." in summary) == (sampler == "mcmc")
+    write_chain("run.post.new", info, {"n": n, "log10_fR0": -n})
+    assert report(load_chain("run.post.new")).doubts == ["the chain has missed a mode at strong gravity"]
 
 
 def test_several_chains_are_compared(capsys):

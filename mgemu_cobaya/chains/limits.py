@@ -131,7 +131,8 @@ class GravityLimit:
         if self.missed is not None:
             lines.append(
                 f"DO NOT QUOTE THIS: a search finds a mode that would move the bound to about "
-                f"{self.missed:.1f}, and the chain has missed it. Run mgemu_cobaya.SurrogateSampler."
+                f"{self.missed:.1f}, and the chain has missed it. Sample this posterior with "
+                "mgemu_cobaya.SurrogateSampler."
             )
         return lines + self.caveats()
 

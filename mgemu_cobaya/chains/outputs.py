@@ -42,13 +42,17 @@ class Origin:
         return self.options.get("sampler_type") or _SAMPLER_TYPES.get(self.sampler or "mcmc", "other")
 
     @property
-    def finds_modes(self) -> bool:
-        """Ours and the nested ones do, before their first sample. Other chains walk from their start."""
+    def _searches_first(self) -> bool:
         return self.sampler_type == "nested" or self.sampler.endswith("SurrogateSampler")
 
     @property
+    def finds_modes(self) -> bool:
+        """Other chains walk from their start, and new weights can raise a mode that has no sample."""
+        return self._searches_first and not self.is_post_processed
+
+    @property
     def has_burn_in(self) -> bool:
-        return self.sampler_type == "mcmc" and not (self.skipped or self.finds_modes)
+        return self.sampler_type == "mcmc" and not (self.skipped or self._searches_first)
 
     @property
     def temperature(self) -> float:
