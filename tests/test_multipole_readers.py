@@ -183,7 +183,7 @@ def test_pycorr_cells_from_minus_one_to_one_and_not_a_part_of_them():
         (BLOCKS.T, "interleaved", {"interleaved": True}),
         (BLOCKS[[1, 0, 2]], "more correlated", {"order": ["xi_2", "xi_0", "xi_4"]}),
         (BLOCKS[::-1], "more correlated", {"order": ["xi_4", "xi_2", "xi_0"]}),
-        (BLOCKS[:, ::-1], "grow with s", None),
+        (BLOCKS[:, ::-1], "grow with s.*precision matrix", None),
     ],
 )
 def test_a_covariance_in_another_order(order, cause, remedy):

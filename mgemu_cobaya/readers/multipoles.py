@@ -151,7 +151,7 @@ def check_covariance_order(covariance: Array, rows: Mapping[str, slice], radii: 
         return
     ln_errors = [0.5 * np.log(one.diagonal()) for one in blocks]
     faults = [
-        f"the errors of {kind} grow with s"
+        f"the errors of {kind} grow with s, as they also do in a precision matrix, or in that of s^2 xi"
         for kind, curve in zip(kinds, ln_errors, strict=True)
         if np.median(np.diff(curve)) > 0 and curve[-1] > curve[0] + 1
     ]
