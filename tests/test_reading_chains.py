@@ -10,9 +10,10 @@ from cobaya import run
 from cobaya.likelihood import Likelihood
 from cobaya.log import LoggedError
 from conftest import ROOT
-from running import HOD, JOINT, run_info, run_program
+from running import COSMOLOGY, HOD, JOINT, run_info, run_program
 
 from mgemu_cobaya.chains.chain import load_chain
+from mgemu_cobaya.chains.comparison import compare
 from mgemu_cobaya.chains.report import report
 from mgemu_cobaya.chains.summary import mean_and_error, summarise
 from mgemu_cobaya.cli import main
@@ -21,6 +22,7 @@ PRIORS = {
     "x": {"prior": {"dist": "loguniform", "a": 1, "b": 100}, "ref": 10.0, "proposal": 1.0},
     "y": {"prior": {"dist": "halfnorm"}, "ref": 0.5, "proposal": 1.0},
 }
+SURROGATE = "mgemu_cobaya.SurrogateSampler"
 LIKELIHOOD = {"gaussian": "lambda x, y: -0.5 * (x - 10) ** 2"}
 
 
@@ -47,7 +49,7 @@ def post(output="out/run", suffix="new", **block):
 def write_chain(prefix, info, columns, checkpoint=None):
     """As another sampler would."""
     Path(f"{prefix}.updated.yaml").write_text(yaml.safe_dump(info, sort_keys=False))
-    columns = {"weight": 1.0, "minuslogpost": 0.0} | columns | {"chi2": 0.0}
+    columns = {"weight": 1.0, "minuslogpost": 0.0} | columns | {"chi2": columns.get("chi2", 0.0)}
     table = np.column_stack(np.broadcast_arrays(*columns.values()))
     np.savetxt(f"{prefix}.1.txt", table, header=" ".join(columns))
     if checkpoint:
@@ -168,6 +170,24 @@ def test_a_chain_stuck_away_from_gr_is_not_called_converged():
     assert "Converged" not in summary
 
 
+def test_a_chain_that_misses_a_heavy_strong_mode_is_not_called_converged():
+    """The mode holds a fifth of the posterior, and the prior is stated through a lambda."""
+    two = "lambda log10_fR0: np.log((log10_fR0 < -6) + 1e-9 + np.exp(-0.5 * ((log10_fR0 + 4.8) / 0.2) ** 2))"
+    params = {"n": {"prior": [4.5, 8], "drop": True}, "log10_fR0": {"value": "lambda n: -n"}}
+    info = run_info(params=params) | {"likelihood": {"two": {"external": two}}}
+    info["params"] = {name: given for name, given in info["params"].items() if name not in HOD}
+    info["params"] |= {name: {"value": given} for name, given in COSMOLOGY.items() if name not in params}
+    n = np.random.default_rng(0).uniform(6, 8, 5000)
+    for sampler, start in (("mcmc", "DO NOT QUOTE: the chain has missed a mode"), (SURROGATE, "Converged")):
+        ended = {sampler: {"converged": True}}
+        write_chain("run", info | {"sampler": {sampler: {}}}, {"n": n, "log10_fR0": -n}, ended)
+        summary = summarise(report(load_chain("run")))
+        assert summary.splitlines()[1].startswith(start)
+        assert ("move the bound to about -4." in summary) == (sampler == "mcmc")
+    write_chain("run.post.new", info, {"n": n, "log10_fR0": -n})
+    assert report(load_chain("run.post.new")).doubts == ["the chain has missed a mode at strong gravity"]
+
+
 def test_several_chains_are_compared(capsys):
     rng, S8 = np.random.default_rng(0), {"S8": {"prior": [0.6, 0.9]}}
     for gravity, name, prior, shelf in (
@@ -186,6 +206,17 @@ def test_several_chains_are_compared(capsys):
     ]
     assert Path("fR.comparison.png").stat().st_size > 10_000
     assert main(["plot", "fR", "nDGP", "--labels", "one", "--force"]) == 1
+
+
+def test_a_comparison_says_when_the_prior_sets_a_limit_and_has_every_likelihood():
+    info = run_info(params=dict.fromkeys(HOD) | {"log10_fR0": {"prior": [-7.5, -5]}})
+    info["params"] |= {name: {"value": given} for name, given in COSMOLOGY.items() if name != "log10_fR0"}
+    info["likelihood"] = {"cmb": "lambda log10_fR0: -6.0"}
+    write_chain("flat", info, {"log10_fR0": np.random.default_rng(0).uniform(-7.5, -5, 5000), "chi2": 12.0})
+    text = compare([report(load_chain("flat"))], ["f(R)"], [])
+    assert "f(R): The prior's other end, -5, sets the upper bound: the data do not." in text
+    rows = {" ".join(line.split()) for line in text.splitlines()}
+    assert rows >= {"the prior, from GR -7.5 to -5", "-2 ln L of cmb 12.0"}
 
 
 def test_post_processing_that_changes_a_likelihood_gets_its_own_fit():
