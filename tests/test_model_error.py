@@ -277,3 +277,9 @@ def test_a_reference_point_that_fits_nothing_says_so(caplog):
     ]
     SampleLikelihood(replace(mock, probes=probes), EMULATOR).reference_point()
     assert "No point was found that fits" in caplog.text
+
+
+def test_the_order_of_the_likelihoods_changes_nothing():
+    samples = [(prefix, SampleLikelihood(mock, EMULATOR)) for prefix, mock in MOCKS.items()]
+    forwards, backwards = (Analysis(dict(each)).log_likelihood(NEAR) for each in (samples, samples[::-1]))
+    assert forwards == pytest.approx(backwards, rel=1e-9)

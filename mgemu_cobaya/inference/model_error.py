@@ -46,12 +46,15 @@ class ModelError:
     """
 
     def __init__(self, members: Sequence[Member]) -> None:
-        self._members = sharing = [member for member in members if member.likelihood.model_error]
+        # The fit and its draws depend on the members' order, which a run file's must not set.
+        sharing = [i for i, member in enumerate(members) if member.likelihood.model_error]
+        sharing.sort(key=lambda i: _rank(members[i]))
+        self._members = [members[i] for i in sharing]
         self.point: Point = {}
         self._fitted: Point = {}  # with the unknowns, and perhaps a strength of gravity
         self.marginalised: dict[str, list[str]] = {}
-        found = iter(self._find_errors() if sharing else ())
-        errors = with_correlations(members, [next(found) if one.model_error else None for one, *_ in members])
+        found = dict(zip(sharing, self._find_errors() if sharing else (), strict=True))
+        errors = with_correlations(members, [found.get(i) for i in range(len(members))])
         self.comparisons = [one.under(own) for (one, *_), own in zip(members, errors, strict=True)]
         self.coupled = [bool(own and own.is_coupled) for own in errors]
         self.is_coupled = any(self.coupled)
@@ -209,6 +212,12 @@ class ModelError:
         ]
         combinations, sizes, _ = np.linalg.svd(np.hstack(whitened), full_matrices=False)
         return [combinations[:, sizes > _NEGLIGIBLE].T @ modes for modes in parts]
+
+
+def _rank(member: Member) -> tuple:
+    """Samples come before cluster counts, and each in the order of their redshifts."""
+    data = member.likelihood.of_data
+    return data is None, member.likelihood.redshifts, data.data.tolist() if data else [], member.prefix
 
 
 def _half_ln_det_in_gr(members: Sequence[Member], errors: Sequence[Errors | None]) -> float:
