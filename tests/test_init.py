@@ -264,3 +264,11 @@ def test_a_mocks_truth_is_not_fought_by_external_priors():
     assert main(["init", "mock.h5", "--gravity", "GR"]) == 0
     params = load_input_file("GR.yaml")["params"]
     assert params["omegab"] == 0.06 and params["h"]["prior"] == {"min": 0.6, "max": 0.82}
+
+
+def test_mcmc_is_refused_where_it_would_miss_a_mode(capsys):
+    for name, strength in (("two", -4.6), ("one", -8.0)):
+        save_measurement(make_mock("fR", {"log10_fR0": strength, "S8": 0.78}, seed=1), f"{name}.h5")
+    assert main(["init", "two.h5", "--sampler", "mcmc"]) == 1
+    assert "two modes" in capsys.readouterr().err
+    assert main(["init", "one.h5", "--sampler", "mcmc"]) == 0

@@ -97,9 +97,7 @@ def refit(chain: Chain, gravity: str, prior: StrengthPrior | None) -> BestFit:
 
 def _rough_strengths(model: Model, prior: StrengthPrior) -> Weighted:
     profile, positions = search(model, np.random.default_rng(0)), np.linspace(0, 1, 1002)[1:-1]
-    ln_densities = np.maximum(profile.log_masses - profile.log_masses.max(), -100) - np.log(
-        np.diff(profile.edges)
-    )
+    ln_densities = np.maximum(profile.log_densities - profile.log_densities.max(), -100)
     densities = np.exp(np.interp(positions, (profile.edges[1:] + profile.edges[:-1]) / 2, ln_densities))
     sampled, order = model.prior.pdf[model.prior.params.index(prior.sampled)], prior.positions.argsort()
     return Weighted(np.interp(sampled.ppf(positions), prior.positions[order], prior.edges[order]), densities)

@@ -34,6 +34,7 @@ _DRAWS = 24  # of each likelihood's own parameters, for one start
 _STEP, _WIDE_STEP = 1e-4, 3e-3
 _MOST_SATELLITES = 0.85  # With a larger share of satellites, no real sample is being described.
 _WALL = 100.0
+_VALLEY = 2.0  # in ln density, below the peaks on both sides
 
 
 @dataclass(frozen=True)
@@ -67,9 +68,22 @@ class Profile:
         return 0.9 * softmax(self.log_masses / 3) + 0.1 * np.diff(self.edges)
 
     @property
+    def log_densities(self) -> Array:
+        """Shape (slices,), up to a constant."""
+        return self.log_masses - np.log(np.diff(self.edges))
+
+    @property
     def best(self) -> int:
         """The slice with the highest density."""
-        return int(np.argmax(self.log_masses - np.log(np.diff(self.edges))))
+        return int(np.argmax(self.log_densities))
+
+    @property
+    def weight_of_second_mode(self) -> float:
+        """The most weight that lies on the lighter side of a valley."""
+        densities, weights = self.log_densities, self.weights
+        peaks = np.minimum(np.maximum.accumulate(densities), np.maximum.accumulate(densities[::-1])[::-1])
+        below = weights.cumsum() - weights / 2
+        return float(np.minimum(below, 1 - below)[densities < peaks - _VALLEY].max(initial=0))
 
     def draw(self, counts: NDArray[np.int64], strength: int | None, rng: np.random.Generator) -> Array:
         """Scores of shape (sum of counts, parameters): `counts[i]` from slice i, in order."""

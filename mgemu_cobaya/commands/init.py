@@ -34,6 +34,7 @@ _OPTIONS = (
     "satellite_profile",
     "halo_definition",
 )
+_TELLING_MODE = 0.02  # A lighter one hardly moves a 95% limit.
 _HEADER = "# Written by `mgemu init`. The priors are a starting point: choose your own before you publish.\n"
 
 
@@ -113,6 +114,11 @@ def _fitted_run(
     print(f"At the best point found, with the model's error:\n{table(fits)}")
     if not arguments.allow_misfit:
         refuse_misfit(fits)
+    if arguments.sampler == "mcmc" and (weight := profile.weight_of_second_mode) > _TELLING_MODE:
+        raise ValueError(
+            f"the posterior has two modes in the strength of gravity, the lesser with about {weight:.0%}. "
+            "mcmc would stay in one, and give a wrong limit: leave out --sampler"
+        )
     return started(info, model, profile, arguments.sampler)
 
 
