@@ -48,8 +48,8 @@ def close_pairs(kernels: ClusteringKernels, hosts: Hosts) -> Array:
     """On `PAIR_K`: the sum over two masses of W(1) W(2) (P_hh - P_far)."""
     pairs, windows = kernels.pairs, hosts.windows
     terms = windows.take(pairs.lighter, 0, mode="clip")
-    terms *= windows.take(pairs.heavier, 0, mode="clip")
     terms *= kernels.close_pairs
+    terms *= windows.take(pairs.heavier, 0, mode="clip")
     return pairs.orderings.dot(terms)
 
 

@@ -16,24 +16,26 @@ _ABRUPT, _SMOOTH = 0.75, 0.9
 
 
 def satellite_moments(
-    mean: Array, quadrature: Quadrature, lowest_mass: float, slope: float
+    hosts: Array, mean: Array, quadrature: Quadrature, lowest_mass: float, slope: float
 ) -> tuple[Array, Array]:
-    """lambda and lambda^2 for each cell, from the `mean` number of satellites at its middle."""
+    """`hosts` times lambda and lambda^2 for each cell, from the `mean` number of satellites at its middle."""
+    satellites = hosts * mean
+    moments = satellites, satellites * mean
     if slope >= _SMOOTH or not lowest_mass:
-        return mean, mean * mean
-    moments = mean.copy(), mean * mean
+        return moments
     position = (math.log10(lowest_mass) - quadrature.log10_mass.item(0)) / quadrature.step
     above = math.floor(position) + 1
     if not 0 <= above < mean.size - 1:
         return moments
     gap, ln_step = above - position, quadrature.step * math.log(10)
     share = min((_SMOOTH - slope) / (_SMOOTH - _ABRUPT), 1.0)
-    for values, power in zip(moments, (slope, 2 * slope), strict=True):
-        amplitude = values.item(above + 1) / math.expm1((gap + 1) * ln_step) ** power
+    for order, values in enumerate(moments, 1):
+        power = order * slope
+        amplitude = mean.item(above + 1) ** order / math.expm1((gap + 1) * ln_step) ** power
         for offset, weight in zip((-1, 0), _weights(gap, power), strict=True):
-            if above + offset >= 0:
+            if (cell := above + offset) >= 0:
                 exact = amplitude * weight * (ln_step * exprel((gap + offset) * ln_step)) ** power
-                values[above + offset] += share * (exact - values[above + offset])
+                values[cell] += share * (hosts[cell] * exact - values[cell])
     return moments
 
 

@@ -51,15 +51,14 @@ def populate(occupation: Occupation, quadrature: Quadrature, halo_density: Array
     onset = getattr(occupation, "satellite_onset", (0.0, 1.0))
 
     has_central, with_central, without_central = occupancy
-    mean, mean_square = satellite_moments(with_central, quadrature, *onset)
     centrals = halo_density * has_central
-    satellites, paired = centrals * mean, centrals * mean_square
+    satellites, paired = satellite_moments(centrals, with_central, quadrature, *onset)
     # The first two rows are the galaxies and the last two the pairs. If all satellites have a central,
     # one row serves both.
     if without_central is None:
         densities = np.array((centrals, satellites, paired))
     else:
-        orphans = (halo_density - centrals) * np.array(satellite_moments(without_central, quadrature, *onset))
+        orphans = satellite_moments(halo_density - centrals, without_central, quadrature, *onset)
         densities = np.array((centrals, satellites + orphans[0], satellites, paired + orphans[1]))
 
     projected = np.matvec(quadrature.projection, densities)
