@@ -44,7 +44,7 @@ class Pairs:
     def weights(self, first: Array, second: Array) -> Array:
         """Shape (..., pair): sums a table over two samples, whose weights have shape (..., node)."""
         both = first[..., self.lighter] * second[..., self.heavier]
-        return both + first[..., self.heavier] * second[..., self.lighter] * (self.orderings - 1)
+        return both + first[..., self.heavier] * second[..., self.lighter] * (self.lighter != self.heavier)
 
     @cached_property
     def from_tabulated(self) -> Array:
